@@ -1,0 +1,42 @@
+"""Bayesian transfer learning: borrow from other places' data, and know whether it helps.
+
+Names load on first use, so that importing the package does not import PyMC.
+"""
+
+import importlib
+from typing import Any
+
+_HOMES = {
+    "ADVI": "inference.settings",
+    "CVB": "inference.settings",
+    "Gibbs": "inference.settings",
+    "NUTS": "inference.settings",
+    "InferenceWarning": "inference.diagnostics",
+    "Structure": "inference.structure",
+    "fit_model": "inference.runner",
+    "TransferSplit": "datasets",
+    "catalogue": "models.catalogue",
+    "suggest": "evaluation.suggest",
+    "compare": "evaluation.comparison",
+    "sensitivity": "evaluation.sensitivity",
+    "load": "loading",
+}
+_PACKAGES = ("blocks", "datasets", "estimators", "evaluation", "inference", "models")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name[0].isupper() and name in _model_classes():
+        return _model_classes()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, *_PACKAGES, *_model_classes()]
+
+
+def _model_classes() -> dict[str, Any]:
+    return __getattr__("models").model_classes()

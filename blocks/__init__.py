@@ -1,0 +1,1 @@
+"""Pure maths: likelihood blocks, their fused kernels, and distances."""

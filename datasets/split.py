@@ -1,0 +1,44 @@
+"""The record that every loader and simulator returns."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TransferSplit:
+    """Rows to fit on, and target rows held out to score the fit.
+
+    Attributes
+    ----------
+    X, y
+        The source rows and the permitted target rows. A missing `y` marks an unlabelled row;
+        `y` is None where the data have no outcome.
+    X_test, y_test
+        Held-out target rows.
+    domain, target
+        The column of `X` that says where each row is from, and its value for the target.
+    description
+        Origin, credit and terms.
+    options
+        What else an estimator must be told about these data, such as `text` or `shared_users`.
+    truth
+        The parameters that generated simulated data.
+    """
+
+    X: pd.DataFrame
+    y: pd.Series | None
+    X_test: pd.DataFrame
+    y_test: pd.Series | None
+    domain: str
+    target: Hashable
+    description: str
+    options: dict[str, Any] = field(default_factory=dict)
+    truth: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Keywords that describe these data to an estimator: `Model(**split.arguments)`."""
+        return {"domain": self.domain, "target": self.target, **self.options}

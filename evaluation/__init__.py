@@ -1,0 +1,1 @@
+"""Comparisons, sensitivity, learning curves, baselines and the HTML report."""

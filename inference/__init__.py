@@ -1,0 +1,1 @@
+"""The runner, its engines, alignment and diagnostics. It knows a `pm.Model`, never a named one."""

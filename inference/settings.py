@@ -1,0 +1,84 @@
+"""What a user may set on each engine."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import ClassVar
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Base of the engines' settings."""
+
+    name: ClassVar[str]
+
+    def _require_counts(self, *names: str) -> None:
+        for name in names:
+            value = getattr(self, name)
+            if value is not None and (not isinstance(value, Integral) or value < 1):
+                raise ValueError(f"{name} must be a positive whole number, not {value!r}.")
+
+
+@dataclass(frozen=True)
+class NUTS(Settings):
+    """The No-U-Turn sampler: `tune` warm-up draws, then `draws` kept ones, in each chain."""
+
+    name: ClassVar[str] = "nuts"
+    draws: int = 1000
+    tune: int = 500
+    chains: int = 4
+    target_accept: float = 0.85
+
+    def __post_init__(self) -> None:
+        self._require_counts("draws", "tune", "chains")
+        if not 0 < self.target_accept < 1:
+            raise ValueError(f"target_accept must lie between 0 and 1, not {self.target_accept!r}.")
+
+
+@dataclass(frozen=True)
+class ADVI(Settings):
+    """Mean-field variational inference: at most `steps` gradient steps, then `draws` draws."""
+
+    name: ClassVar[str] = "advi"
+    steps: int = 20_000
+    draws: int = 1000
+
+    def __post_init__(self) -> None:
+        self._require_counts("steps", "draws")
+
+
+@dataclass(frozen=True)
+class CVB(Settings):
+    """Collapsed variational Bayes for count models: at most `sweeps` passes over the data."""
+
+    name: ClassVar[str] = "cvb"
+    sweeps: int = 500
+
+    def __post_init__(self) -> None:
+        self._require_counts("sweeps")
+
+
+@dataclass(frozen=True)
+class Gibbs(Settings):
+    """Blocked Gibbs sampling. `sweeps` are per chain and include warm-up."""
+
+    name: ClassVar[str] = "gibbs"
+    sweeps: int = 600
+    chains: int = 2
+
+    def __post_init__(self) -> None:
+        self._require_counts("sweeps", "chains")
+
+
+ENGINES: dict[str, type[Settings]] = {kind.name: kind for kind in (NUTS, ADVI, CVB, Gibbs)}
+
+
+def as_settings(inference: str | Settings) -> Settings:
+    """An engine's settings, from themselves or from the engine's name."""
+    if isinstance(inference, Settings):
+        return inference
+    if isinstance(inference, str) and inference in ENGINES:
+        return ENGINES[inference]()
+    raise ValueError(
+        f"inference must be 'auto', one of {list(ENGINES)}, or settings such as bt.NUTS(draws=500); "
+        f"got {inference!r}."
+    )

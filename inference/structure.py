@@ -1,0 +1,61 @@
+"""What an engine needs to know about a model and cannot read from its graph."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import xarray as xr
+
+
+@dataclass(frozen=True)
+class Exchangeable:
+    """A dim whose labels can be permuted without changing the posterior.
+
+    Attributes
+    ----------
+    dim
+        The dim, such as "topic". Every variable that has it is permuted together.
+    by
+        The variable whose slices along `dim` tell the components apart.
+    signed
+        Variables whose slices may also change sign, together.
+    rotated
+        Variables that may also be rotated along `dim`, together. They must include `by`.
+    groups
+        A label for each component; only components with equal labels may swap.
+    """
+
+    dim: str
+    by: str
+    signed: tuple[str, ...] = ()
+    rotated: tuple[str, ...] = ()
+    groups: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Structure:
+    """The optional record beside a `pm.Model`.
+
+    Attributes
+    ----------
+    exchangeable
+        The symmetries to undo before chains are pooled or compared.
+    identified
+        From aligned draws to the quantities that the data identify, with dims (chain, draw, ...).
+        Diagnostics judge these; without it they judge every free variable.
+    start
+        From a random generator to start values of some free variables, on their own scale.
+    per_row
+        Variables with one entry per training row. They are left out of a saved model.
+    truncation
+        From draws to a sentence saying that a truncation binds and what to change, or None.
+    roles
+        The part that each variable plays in an engine's updates, by variable name.
+    """
+
+    exchangeable: tuple[Exchangeable, ...] = ()
+    identified: Callable[[xr.Dataset], xr.Dataset] | None = None
+    start: Callable[[np.random.Generator], Mapping[str, np.ndarray]] | None = None
+    per_row: tuple[str, ...] = ()
+    truncation: Callable[[xr.Dataset], str | None] | None = None
+    roles: Mapping[str, str] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Models that transfer through a shared prior."""

@@ -1,0 +1,1 @@
+"""Models that transfer through shared topics."""
