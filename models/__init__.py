@@ -12,7 +12,9 @@ def model_classes() -> dict[str, Any]:
     """Every estimator that a file in this package defines, by name."""
     found = {}
     for entry in pkgutil.walk_packages(__path__, prefix=f"{__name__}."):
-        for name, member in inspect.getmembers(importlib.import_module(entry.name), inspect.isclass):
+        for name, member in inspect.getmembers(
+            importlib.import_module(entry.name), inspect.isclass
+        ):
             if member.__module__ == entry.name and hasattr(member, "paper"):
                 found[name] = member
     return dict(sorted(found.items()))

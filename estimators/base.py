@@ -1,0 +1,357 @@
+"""What every estimator shares: its options, the path from frame to posterior, and what comes after."""
+
+import inspect
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any, ClassVar, Self, dataclass_transform
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+from matplotlib.axes import Axes
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from bayes_transfer.estimators import arviz_groups, diagram, plots, saving
+from bayes_transfer.estimators.domains import domain_positions, learn_domains
+from bayes_transfer.estimators.frames import Rows, as_column, as_table, column, is_frame
+from bayes_transfer.estimators.report import TransferReport
+from bayes_transfer.inference.diagnostics import Diagnostics
+from bayes_transfer.inference.priors import describe_priors, draw_prior, with_priors
+from bayes_transfer.inference.runner import Fit, fit_model
+from bayes_transfer.inference.settings import NUTS, Settings, as_settings
+from bayes_transfer.inference.structure import Structure
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class Options(BaseEstimator):
+    """Subclasses declare their options as annotated attributes, and inherit their parents'.
+
+    A preset fixes an option with `field(default=..., init=False)`.
+    """
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        dataclass(cls, kw_only=True, repr=False, eq=False)
+        super().__init_subclass__(**kwargs)
+
+
+class TransferEstimator(Options):
+    """Base of every model.
+
+    Parameters
+    ----------
+    domain
+        The column of `X` that says where each row is from.
+    target
+        The domain to predict; all others are sources. With None each borrows from the others.
+    new_domains
+        "allow" accepts a target with no rows yet, and domains first seen at prediction.
+    priors
+        PreliZ or unnamed PyMC distributions that replace the defaults, by variable name.
+    inference
+        "auto", an engine's name, or its settings, such as `bt.NUTS(draws=500)`.
+    random_state
+        Seeds fitting and prediction.
+    progress
+        Whether to show a progress bar in a terminal or notebook.
+    """
+
+    domain: Hashable = "domain"
+    target: Hashable = None
+    new_domains: str = "error"
+    priors: Mapping[str, Any] | None = None
+    inference: str | Settings = "auto"
+    random_state: int | np.random.Generator | np.random.RandomState | None = None
+    progress: bool = True
+
+    # What the catalogue says of a model. Only a class with a `paper` is listed there.
+    model_function: ClassVar[Callable[..., pm.Model]]
+    paper: ClassVar[str]
+    data_kind: ClassVar[str]
+    labels_needed: ClassVar[str]
+    engines: ClassVar[tuple[str, ...]] = ("nuts", "advi")
+
+    def fit(self, X: Any, y: Any = None, *, domains: Any = None) -> Self:
+        """Fit to source and target rows. Arrays and sparse matrices pass `domains`, one per row."""
+        # Work on a copy, so that an error or Ctrl-C leaves an earlier fit whole.
+        fresh, data = self._encoded_copy(X, y, domains)
+        fresh._fit_encoded(data)
+        self.__dict__ = self._unfitted_state() | vars(fresh)
+        return self
+
+    def build(self, X: Any, y: Any = None, *, domains: Any = None) -> pm.Model:
+        """The `pm.Model` that `fit` would run on these data."""
+        fresh, data = self._encoded_copy(X, y, domains)
+        return fresh._model_for(data)
+
+    def model_code(self) -> str:
+        """The source of the function that builds the PyMC model."""
+        return SourceCode(inspect.getsource(self._model_function()))
+
+    def sample_prior(
+        self, X: Any, y: Any = None, *, domains: Any = None, draws: int = 200
+    ) -> np.ndarray:
+        """Outcomes drawn under the current priors, with the draws along the first axis.
+
+        `y` supplies only the classes or units to draw in.
+        """
+        fresh, data = self._encoded_copy(X, self._prior_outcome(X) if y is None else y, domains)
+        return fresh._prior_outcomes(data, draws)
+
+    @property
+    def model_(self) -> pm.Model:
+        """The fitted `pm.Model`."""
+        if "_model" not in vars(self):
+            self._model = self._model_for(self._training_data("model_"))
+        return self._model
+
+    @property
+    def priors_(self) -> dict[str, str]:
+        """The prior in force for each free variable."""
+        check_is_fitted(self)
+        if "_priors" not in vars(self):
+            self._priors = describe_priors(self.model_)
+        return self._priors
+
+    def diagnostics(self) -> Diagnostics:
+        """Whether inference worked, and what to do if it did not."""
+        check_is_fitted(self)
+        return self._diagnostics
+
+    def transfer_report(self, target: Hashable = None) -> TransferReport:
+        """What transferred to `target`, by default the model's own, and whether it helped."""
+        check_is_fitted(self)
+        position = self._target if target is None else self._domain_position(target)
+        if position not in self._reports:
+            self._reports[position] = self._report(position)
+        return self._reports[position]
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw what transferred."""
+        report = self.transfer_report()
+        title = f"Sources for {plots.literal(report.target)}: {report.verdict}"
+        label = "relevance (0.5 means no evidence either way)"
+        return plots.bars(report.sources["relevance"], ax, title=title, label=label, reference=0.5)
+
+    def diagram(self, ax: Axes | None = None) -> Axes:
+        """Draw the model's plate diagram."""
+        return diagram.draw(self.model_, ax)
+
+    def to_arviz(self, draws: int = 1000) -> xr.DataTree:
+        """`idata_` with observed data, pointwise log likelihood, and prior and posterior predictions.
+
+        These are what `az.loo` and `az.plot_ppc_dist` need. The posterior is thinned to about
+        `draws` draws, since each group holds draws × observations numbers.
+        """
+        data = self._training_data("to_arviz()")
+        tree = arviz_groups.thinned(self.idata_, draws)
+        posterior = tree["posterior"].to_dataset()
+        prior = draw_prior(self.model_, draws, self._rng())
+        return arviz_groups.extended(
+            tree,
+            prior=prior,
+            observed=self._observed(data),
+            log_likelihood=self._log_likelihood(data, posterior),
+            posterior_predictive=self._replicate(data, posterior, self._rng()),
+            prior_predictive=self._replicate_prior(data, prior, self._rng()),
+        )
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model, without its training rows, to a file that `bt.load` opens."""
+        check_is_fitted(self)
+        saving.save(path, type(self).__name__, self.get_params(deep=False), self._saved_state())
+
+    # What each kind of data, and each model, supplies.
+
+    def _encode(self, rows: Rows) -> Any:
+        """Learn the encodings from the training rows, and return the arrays that `_build` takes."""
+        raise NotImplementedError
+
+    def _build(self, data: Any) -> pm.Model:
+        """Call the model's function."""
+        raise NotImplementedError
+
+    def _report(self, target: int | None) -> TransferReport:
+        raise NotImplementedError
+
+    def _observed(self, data: Any) -> np.ndarray:
+        """The observations that the likelihood is a sum over, as numbers."""
+        raise NotImplementedError
+
+    def _log_likelihood(self, data: Any, draws: xr.Dataset) -> np.ndarray:
+        """The log likelihood of each of `_observed`, as chain × draw × observation."""
+        raise NotImplementedError
+
+    def _replicate(self, data: Any, draws: xr.Dataset, rng: np.random.Generator) -> np.ndarray:
+        """A new `_observed` for each draw, as chain × draw × observation."""
+        raise NotImplementedError
+
+    # What they may override.
+
+    def _structure(self, data: Any) -> Structure:
+        return Structure()
+
+    def _auto_engine(self, data: Any) -> Settings:
+        """The engine for `inference="auto"`, from the data's size."""
+        return NUTS()
+
+    def _learn(self, data: Any) -> None:
+        """Derive from `idata_` whatever prediction needs, since `data` is not saved."""
+
+    def _model_function(self) -> Callable[..., pm.Model]:
+        return type(self).model_function
+
+    def _model_for(self, data: Any) -> pm.Model:
+        return with_priors(self._build(data), self.priors)
+
+    def _replicate_prior(
+        self, data: Any, draws: xr.Dataset, rng: np.random.Generator
+    ) -> np.ndarray:
+        """`_replicate` for prior draws. It differs where parameters are integrated out."""
+        return self._replicate(data, draws, rng)
+
+    def _prior_outcome(self, X: Any) -> Any:
+        """Stand-in outcomes that let `sample_prior` encode `X` when it is given no `y`."""
+        return None
+
+    def _prior_outcomes(self, data: Any, draws: int) -> np.ndarray:
+        rng = self._rng()
+        return self._replicate_prior(data, draw_prior(self._model_for(data), draws, rng), rng)[0]
+
+    def _saved_state(self) -> dict[str, Any]:
+        """Every fitted attribute but those that hold training rows."""
+        # These two need the rows, so work them out while the rows are here.
+        self.priors_  # noqa: B018
+        if self._target is not None:
+            self.transfer_report()
+        unsaved = {"_training", "_model", *self._unfitted_state()}
+        state = {name: value for name, value in vars(self).items() if name not in unsaved}
+        per_row = self._structure(self._training).per_row if "_training" in vars(self) else ()
+        return state | {"idata_": arviz_groups.without_rows(self.idata_, per_row)}
+
+    # What they may call.
+
+    def _run(self, model: pm.Model, data: Any) -> Fit:
+        """Fit a model of these data with this estimator's engine, seed and progress bar."""
+        auto = isinstance(self.inference, str) and self.inference == "auto"
+        settings = self._auto_engine(data) if auto else as_settings(self.inference)
+        if settings.name not in self.engines:
+            raise ValueError(
+                f"{type(self).__name__} cannot be fitted by {settings.name!r}; "
+                f"its engines are {list(self.engines)}."
+            )
+        return fit_model(
+            model,
+            settings,
+            structure=self._structure(data),
+            random_state=self._seed,
+            progress=self.progress,
+        )
+
+    def _fit_encoded(self, data: Any) -> None:
+        self._training, self._model = data, self._model_for(data)
+        fit = self._run(self._model, data)
+        self.idata_, self._diagnostics = fit.idata, fit.diagnostics
+        self._reports: dict[int | None, TransferReport] = {}
+        self._learn(data)
+
+    def _new_rows(self, X: Any, y: Any = None, domains: Any = None) -> Rows:
+        """Rows to predict. Without a domain they are the target's."""
+        check_is_fitted(self)
+        table, outcome, places = self._split_input(X, y, domains)
+        if not is_frame(X):
+            table = self._with_fitted_columns(table)
+        if places is not None and self._has_domains:
+            found = domain_positions(self.domains_, places, self.new_domains == "allow")
+            return Rows(table, outcome, found)
+        if self._target is None:
+            raise ValueError(
+                f"This model has no single target, so X needs its domain column {self.domain!r} "
+                "(or pass domains=)."
+            )
+        return Rows(table, outcome, np.full(table.shape[0], self._target))
+
+    def _training_data(self, purpose: str) -> Any:
+        check_is_fitted(self)
+        if "_training" not in vars(self):
+            raise AttributeError(
+                f"{purpose} needs the training rows, and a saved model does not keep them."
+            )
+        return self._training
+
+    def _domain_position(self, name: Hashable) -> int:
+        return int(domain_positions(self.domains_, pd.Series([name]), False, "The request")[0])
+
+    def _rng(self) -> np.random.Generator:
+        """The same stream on every call, so that a fitted model always gives the same answer."""
+        return np.random.default_rng([self._seed, 1])
+
+    def _encoded_copy(self, X: Any, y: Any, domains: Any) -> tuple[Self, Any]:
+        fresh = type(self)(**self.get_params(deep=False))
+        return fresh, fresh._encode(fresh._training_rows(X, y, domains))
+
+    def _training_rows(self, X: Any, y: Any, domains: Any) -> Rows:
+        if self.new_domains not in ("error", "allow"):
+            raise ValueError(f"new_domains must be 'error' or 'allow', not {self.new_domains!r}.")
+        table, outcome, places = self._split_input(X, y, domains)
+        if places is None and (self.target is not None or self.domain != "domain"):
+            column(table, self.domain, "the domain (arrays pass domains= instead)")
+        self._seed = int(np.random.default_rng(self.random_state).integers(2**63))
+        self._has_domains = places is not None
+        self.domains_, self._target = learn_domains(
+            places, self.target, self.new_domains == "allow"
+        )
+        self._columns = table.columns if is_frame(X) else None
+        self.n_features_in_ = X.shape[1] if is_frame(X) else table.shape[1]
+        if is_frame(X) and all(isinstance(name, str) for name in X.columns):
+            self.feature_names_in_ = np.array(list(X.columns), dtype=object)
+        if places is None:
+            return Rows(table, outcome, np.zeros(table.shape[0], dtype=np.intp))
+        return Rows(table, outcome, domain_positions(self.domains_, places, False))
+
+    def _split_input(
+        self, X: Any, y: Any, domains: Any
+    ) -> tuple[Any, pd.Series | None, pd.Series | None]:
+        table = as_table(X)
+        outcome = None if y is None else as_column(y, X, table.shape[0], "y")
+        places = None if domains is None else as_column(domains, X, table.shape[0], "domains")
+        if is_frame(X) and self.domain in table.columns:
+            if places is not None:
+                raise ValueError(f"X has the domain column {self.domain!r}, so drop domains=.")
+            return table.drop(columns=[self.domain]), outcome, table[self.domain]
+        return table, outcome, places
+
+    def _with_fitted_columns(self, table: Any) -> Any:
+        """An array's columns are those of the training data, by position."""
+        width = self.n_features_in_ if self._columns is None else len(self._columns)
+        if table.shape[1] != width:
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting {width} "
+                "features as input."
+            )
+        named = self._columns is not None and is_frame(table)
+        return table.set_axis(self._columns, axis=1) if named else table
+
+    def _unfitted_state(self) -> dict[str, Any]:
+        """The options, and what scikit-learn attaches to an estimator from outside."""
+        kept = {*self.__dataclass_fields__, "_metadata_request", "_sklearn_output_config"}
+        return {name: value for name, value in vars(self).items() if name in kept}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "idata_" in vars(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A pm.Model cannot be pickled; `model_` builds it again.
+        return {name: value for name, value in super().__getstate__().items() if name != "_model"}
+
+
+class SourceCode(str):
+    """Text that a notebook shows as highlighted Python."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_markdown_(self) -> str:
+        return f"```python\n{self}```"

@@ -1,0 +1,80 @@
+"""Every prediction of a classifier, from its log probabilities."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+
+from bayes_transfer.estimators.base import TransferEstimator
+from bayes_transfer.estimators.frames import Rows, as_table
+from bayes_transfer.estimators.identifiers import closest, learn_names, positions
+
+MAX_CLASSES = 1000
+
+
+class Classifier(ClassifierMixin, TransferEstimator):
+    """Base of the models that predict a class. They supply `_log_proba`."""
+
+    def predict_proba(self, X: Any, *, domains: Any = None) -> np.ndarray:
+        """Class probabilities, one column for each of `classes_`."""
+        return np.exp(self._log_proba(self._new_rows(X, None, domains)))
+
+    def predict(self, X: Any, *, domains: Any = None) -> np.ndarray:
+        """The most probable class of each row."""
+        best = self._log_proba(self._new_rows(X, None, domains)).argmax(axis=1)
+        return self.classes_[best]
+
+    def log_density(self, X: Any, y: Any, *, domains: Any = None) -> np.ndarray:
+        """The log posterior predictive probability of each row's label; NaN if it has none."""
+        rows = self._new_rows(X, y, domains)
+        labels = self._class_positions(rows.y)
+        log_proba = self._log_proba(rows)[np.arange(len(rows)), labels]
+        return np.where(labels < 0, np.nan, log_proba)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, domains: Any = None) -> float:
+        """Accuracy on the labelled rows."""
+        rows = self._new_rows(X, y, domains)
+        labels = self._class_positions(rows.y)
+        weights = (labels >= 0) * (1.0 if sample_weight is None else np.asarray(sample_weight))
+        return accuracy_score(labels, self._log_proba(rows).argmax(axis=1), sample_weight=weights)
+
+    def _log_proba(self, rows: Rows) -> np.ndarray:
+        """Normalised log probabilities, rows × classes."""
+        raise NotImplementedError
+
+    def _learn_classes(self, y: pd.Series | None) -> np.ndarray:
+        """Set `classes_`, and return each row's position in it: -1 if the row is unlabelled."""
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        names = learn_names(y.mask(y.isin([""])), "y")
+        if pd.api.types.is_float_dtype(names) and not all(name.is_integer() for name in names):
+            raise ValueError("Unknown label type: y is continuous, and a classifier needs classes.")
+        if not 2 <= len(names) <= MAX_CLASSES:
+            found = "one class" if len(names) == 1 else f"{len(names):,} classes"
+            raise ValueError(f"y has {found} over all domains; it needs 2 to {MAX_CLASSES:,}.")
+        # scikit-learn's metrics take the columns of predict_proba to be in sorted order.
+        self.classes_ = (names if names.dtype == object else names.sort_values()).to_numpy()
+        return self._class_positions(y)
+
+    def _class_positions(self, y: pd.Series | None) -> np.ndarray:
+        if y is None:
+            raise ValueError("y is needed here, and is None.")
+        names, y = pd.Index(self.classes_), y.mask(y.isin([""]))
+        found = positions(names, y, "y")
+        unknown = y[(found < 0) & y.notna().to_numpy()].tolist()
+        if unknown:
+            raise ValueError(
+                f"y has the class {unknown[0]!r}, which no training row had. "
+                f"The closest known classes are {closest(unknown[0], names)}."
+            )
+        return found
+
+    def _prior_outcome(self, X: Any) -> Any:
+        return np.arange(as_table(X).shape[0]) % 2
+
+    def _prior_outcomes(self, data: Any, draws: int) -> np.ndarray:
+        return self.classes_[super()._prior_outcomes(data, draws)]

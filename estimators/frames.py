@@ -1,0 +1,101 @@
+"""Whatever the user passed as `X`, `y` and `domains`, as aligned pandas or sparse objects."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array, column_or_1d
+
+from bayes_transfer.estimators.identifiers import closest
+
+type Table = pd.DataFrame | sparse.csr_matrix
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows with their outcomes and domains, all indexed by position.
+
+    Attributes
+    ----------
+    X
+        The columns other than the domain. Those of an array are numbered from 0.
+    y
+        The outcome, missing where a row is unlabelled; None if none was given.
+    domain
+        Each row's position in `domains_`. Domains first seen at prediction count on from its end.
+    """
+
+    X: Table
+    y: pd.Series | None
+    domain: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.domain)
+
+
+def is_frame(X: Any) -> bool:
+    return hasattr(X, "columns")
+
+
+def as_table(X: Any) -> Table:
+    """A pandas or Polars frame, an array or a sparse matrix, as a frame or a CSR matrix."""
+    if not is_frame(X):
+        # NumPy would turn the numbers in a list that also holds text into text.
+        cells = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
+        array = check_array(cells, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+        return sparse.csr_matrix(array) if sparse.issparse(array) else pd.DataFrame(array)
+    frame = X if isinstance(X, pd.DataFrame) else X.to_pandas()
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()].tolist()[0]
+        raise ValueError(f"X has more than one column named {repeated!r}. Rename or drop one.")
+    if not len(frame):
+        raise ValueError("X has no rows.")
+    return frame.reset_index(drop=True)
+
+
+def as_column(values: Any, X: Any, n_rows: int, what: str) -> pd.Series:
+    """One value for each row of `X`. Pandas objects must agree on their index."""
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if isinstance(values, pd.Series):
+        column = values
+    elif isinstance(values, list | tuple | pd.Index | pd.api.extensions.ExtensionArray) and (
+        np.ndim(values) == 1
+    ):
+        column = pd.Series(values)
+    else:
+        column = pd.Series(column_or_1d(np.asarray(values), warn=True))
+    if len(column) != n_rows:
+        raise ValueError(f"X has {n_rows} rows but {what} has {len(column)}: they must be equal.")
+    both_indexed = isinstance(values, pd.Series) and isinstance(X, pd.DataFrame)
+    if both_indexed and not values.index.equals(X.index):
+        raise ValueError(
+            f"X and {what} have different indexes, so their rows may not correspond. Align them, "
+            f"or pass {what}.to_numpy() to pair them by position."
+        )
+    return column.reset_index(drop=True).infer_objects()
+
+
+def column(X: Table, name: Hashable, role: str) -> pd.Series:
+    """The column that an option such as `user=` or `text=` names."""
+    if not isinstance(X, pd.DataFrame) or name not in X.columns:
+        known = f" Its closest columns: {closest(name, X.columns)}." if is_frame(X) else ""
+        raise ValueError(f"X has no column {name!r}, which is needed as {role}.{known}")
+    return X[name]
+
+
+def as_numbers(values: pd.Series, what: str) -> np.ndarray:
+    """Floats with NaN for missing cells. Text and infinities are refused."""
+    try:
+        floats = pd.to_numeric(values).to_numpy(dtype=float, na_value=np.nan)
+    except ValueError as error:
+        raise ValueError(f"{what} must hold numbers: {error}.") from None
+    if np.isinf(floats).any():
+        first = np.flatnonzero(np.isinf(floats))[0]
+        raise ValueError(
+            f"{what} contains infinity, first at position {first}. Make it finite or missing."
+        )
+    return floats
