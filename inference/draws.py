@@ -1,0 +1,50 @@
+"""What an engine hands back to the runner."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+
+@dataclass(frozen=True)
+class Draws:
+    """An engine's output.
+
+    Attributes
+    ----------
+    posterior
+        Draws of the model's variables, with dims (chain, draw, ...).
+    converged
+        Whether an optimiser met its stopping rule; None for a sampler.
+    groups
+        Further groups for the DataTree, such as "sample_stats".
+    notes
+        What the user should know about this run, one sentence each.
+    """
+
+    posterior: xr.Dataset
+    converged: bool | None = None
+    groups: Mapping[str, xr.Dataset] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+def as_dataset(
+    model: pm.Model, values: Mapping[str, np.ndarray], leading: tuple[str, ...] = ("chain", "draw")
+) -> xr.Dataset:
+    """Arrays named after the model's variables, with the model's dims and coords after `leading`."""
+    variables = {}
+    for name, array in values.items():
+        named = model.named_vars_to_dims.get(name, (None,) * (array.ndim - len(leading)))
+        dims = [dim or f"{name}_dim_{axis}" for axis, dim in enumerate(named)]
+        variables[name] = ((*leading, *dims), array)
+    dataset = xr.Dataset(variables)
+    labels = {
+        str(dim): pd.Index(known, tupleize_cols=False)
+        if (known := model.coords.get(dim)) is not None
+        else np.arange(size)
+        for dim, size in dataset.sizes.items()
+    }
+    return dataset.assign_coords({dim: (dim, index) for dim, index in labels.items()})
