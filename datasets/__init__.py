@@ -1,5 +1,64 @@
-"""Source and target splits: of example data, of published benchmarks, and of your own frame."""
+"""Source and target splits: of example data, of published benchmarks, and of your own frame.
 
+`load_*` works offline and `fetch_*` downloads once. Both pass further keywords, such as
+`random_state` and `stratify`, to `split_domains`. `*_table` gives the rows unsplit.
+"""
+
+from bayes_transfer.datasets.corpora import (
+    AMAZON_TASKS,
+    NEWSGROUP_TASKS,
+    amazon_reviews_table,
+    fetch_amazon_reviews,
+    fetch_newsgroups,
+    newsgroups_table,
+)
+from bayes_transfer.datasets.downloads import get_data_home
+from bayes_transfer.datasets.measurements import load_digits, load_personality
+from bayes_transfer.datasets.multitask import (
+    fetch_ilea_schools,
+    fetch_landmine,
+    ilea_schools_table,
+    landmine_table,
+)
+from bayes_transfer.datasets.ratings import fetch_movielens, load_movielens, movielens_table
 from bayes_transfer.datasets.split import TransferSplit
+from bayes_transfer.datasets.splitting import split_domains
+from bayes_transfer.datasets.tables import (
+    contraception_table,
+    election_table,
+    exam_table,
+    load_contraception,
+    load_election,
+    load_exam,
+)
+from bayes_transfer.datasets.texts import load_reviews, load_state_of_the_union, load_tweets
 
-__all__ = ["TransferSplit"]
+__all__ = [
+    "AMAZON_TASKS",
+    "NEWSGROUP_TASKS",
+    "TransferSplit",
+    "amazon_reviews_table",
+    "contraception_table",
+    "election_table",
+    "exam_table",
+    "fetch_amazon_reviews",
+    "fetch_ilea_schools",
+    "fetch_landmine",
+    "fetch_movielens",
+    "fetch_newsgroups",
+    "get_data_home",
+    "ilea_schools_table",
+    "landmine_table",
+    "load_contraception",
+    "load_digits",
+    "load_election",
+    "load_exam",
+    "load_movielens",
+    "load_personality",
+    "load_reviews",
+    "load_state_of_the_union",
+    "load_tweets",
+    "movielens_table",
+    "newsgroups_table",
+    "split_domains",
+]

@@ -42,3 +42,9 @@ class TransferSplit:
     def arguments(self) -> dict[str, Any]:
         """Keywords that describe these data to an estimator: `Model(**split.arguments)`."""
         return {"domain": self.domain, "target": self.target, **self.options}
+
+    def __repr__(self) -> str:
+        return (
+            f"TransferSplit({len(self.X):,} rows to fit on, {len(self.X_test):,} held out, "
+            f"domain={self.domain!r}, target={self.target!r})\n{self.description}"
+        )
