@@ -16,9 +16,9 @@ _HOMES = {
     "fit_model": "inference.runner",
     "TransferSplit": "datasets",
     "catalogue": "models.catalogue",
-    "suggest": "evaluation.suggest",
+    "suggest": "evaluation.suggestions",
     "compare": "evaluation.comparison",
-    "sensitivity": "evaluation.sensitivity",
+    "sensitivity": "evaluation.robustness",
     "load": "loading",
 }
 _PACKAGES = ("blocks", "datasets", "estimators", "evaluation", "inference", "models")

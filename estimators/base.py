@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from typing import Any, ClassVar, Self, dataclass_transform
 
@@ -131,6 +132,14 @@ class TransferEstimator(Options):
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw what transferred."""
         report = self.transfer_report()
+        if "Domains" in report.tables and report.sources.empty:
+            gains = report.tables["Domains"]["gain"].dropna()
+            label = "log score per held-out row, against no sources"
+            return plots.bars(gains, ax, title="Gain from borrowing", label=label, reference=0)
+        if report.sources.empty:
+            raise ValueError(
+                "Nothing transferred, so there is nothing to plot: the model has no sources."
+            )
         title = f"Sources for {plots.literal(report.target)}: {report.verdict}"
         label = "relevance (0.5 means no evidence either way)"
         return plots.bars(report.sources["relevance"], ax, title=title, label=label, reference=0.5)
@@ -226,7 +235,7 @@ class TransferEstimator(Options):
         self.priors_  # noqa: B018
         if self._target is not None:
             self.transfer_report()
-        unsaved = {"_training", "_model", *self._unfitted_state()}
+        unsaved = {"_training", "_model", *self._unfitted_state(), *self._cached_names()}
         state = {name: value for name, value in vars(self).items() if name not in unsaved}
         per_row = self._structure(self._training).per_row if "_training" in vars(self) else ()
         return state | {"idata_": arviz_groups.without_rows(self.idata_, per_row)}
@@ -248,6 +257,7 @@ class TransferEstimator(Options):
             structure=self._structure(data),
             random_state=self._seed,
             progress=self.progress,
+            second_try=auto,
         )
 
     def _fit_encoded(self, data: Any) -> None:
@@ -339,12 +349,21 @@ class TransferEstimator(Options):
         kept = {*self.__dataclass_fields__, "_metadata_request", "_sklearn_output_config"}
         return {name: value for name, value in vars(self).items() if name in kept}
 
+    def _cached_names(self) -> set[str]:
+        kind = type(self)
+        return {
+            name for name in vars(self) if isinstance(getattr(kind, name, None), cached_property)
+        }
+
     def __sklearn_is_fitted__(self) -> bool:
         return "idata_" in vars(self)
 
     def __getstate__(self) -> dict[str, Any]:
         # A pm.Model cannot be pickled; `model_` builds it again.
-        return {name: value for name, value in super().__getstate__().items() if name != "_model"}
+        dropped = {"_model", *self._cached_names()}
+        return {
+            name: value for name, value in super().__getstate__().items() if name not in dropped
+        }
 
 
 class SourceCode(str):

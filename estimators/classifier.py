@@ -7,14 +7,15 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
-from bayes_transfer.estimators.base import TransferEstimator
+from bayes_transfer.datasets.splitting import closest
 from bayes_transfer.estimators.frames import Rows, as_table
-from bayes_transfer.estimators.identifiers import closest, learn_names, positions
+from bayes_transfer.estimators.identifiers import learn_names, positions
+from bayes_transfer.estimators.labelling import LabelSuggester, spread_over
 
 MAX_CLASSES = 1000
 
 
-class Classifier(ClassifierMixin, TransferEstimator):
+class Classifier(ClassifierMixin, LabelSuggester):
     """Base of the models that predict a class. They supply `_log_proba`."""
 
     def predict_proba(self, X: Any, *, domains: Any = None) -> np.ndarray:
@@ -43,6 +44,11 @@ class Classifier(ClassifierMixin, TransferEstimator):
     def _log_proba(self, rows: Rows) -> np.ndarray:
         """Normalised log probabilities, rows × classes."""
         raise NotImplementedError
+
+    def _rows_to_label(self, rows: Rows, n: int) -> np.ndarray:
+        # Rows near the boundary would skew a generative model's picture of each class.
+        log_proba = self._log_proba(rows)
+        return spread_over(np.lexsort((log_proba.max(axis=1), log_proba.argmax(axis=1))), n)
 
     def _learn_classes(self, y: pd.Series | None) -> np.ndarray:
         """Set `classes_`, and return each row's position in it: -1 if the row is unlabelled."""

@@ -5,7 +5,8 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from bayes_transfer.estimators.identifiers import closest, learn_names, positions, require_filled
+from bayes_transfer.datasets.splitting import closest
+from bayes_transfer.estimators.identifiers import learn_names, positions, require_filled
 
 ONLY_DOMAIN = "all"
 _WHAT = "The domain column"

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 
-from bayes_transfer.estimators.identifiers import closest
+from bayes_transfer.datasets.splitting import closest
 
 type Table = pd.DataFrame | sparse.csr_matrix
 

@@ -1,6 +1,5 @@
 """Names of things (domains, users, items, levels, classes) as positions, with typos caught."""
 
-import difflib
 from typing import Any
 
 import numpy as np
@@ -56,13 +55,6 @@ def require_filled(values: pd.Series, what: str) -> None:
             f"{what} is empty in {len(empty)} rows, first at position {empty[0]}. "
             "Fill them in or drop them."
         )
-
-
-def closest(name: Any, names: pd.Index, n: int = 5) -> str:
-    """The known names most like `name`, for an error message."""
-    by_text = {str(known): known for known in names.tolist()}
-    matches = difflib.get_close_matches(str(name), by_text, n=n, cutoff=0)
-    return ", ".join(repr(by_text[match]) for match in matches)
 
 
 def _plain(values: Any) -> pd.Index:

@@ -1,0 +1,86 @@
+"""NUTS, by nutpie."""
+
+import threading
+from typing import Any
+
+import joblib
+import numpy as np
+import nutpie
+import pymc as pm
+from nutpie.compile_pymc import CompiledPyMCModel
+
+from bayes_transfer.inference.density import Density
+from bayes_transfer.inference.draws import Draws, as_dataset
+from bayes_transfer.inference.limits import require_memory
+from bayes_transfer.inference.native import argument_table
+from bayes_transfer.inference.progress import progress_bar
+from bayes_transfer.inference.settings import NUTS
+from bayes_transfer.inference.structure import Structure
+
+_STATS = ["diverging", "energy", "depth", "maxdepth_reached", "n_steps", "step_size", "logp"]
+
+
+def run(
+    model: pm.Model, settings: NUTS, structure: Structure, rng: np.random.Generator, progress: bool
+) -> Draws:
+    density = Density(model)
+    total = settings.chains * (settings.tune + settings.draws)
+    require_memory(
+        3 * 8 * total * density.size,
+        f"{total:,} NUTS draws of {density.size:,} parameters",
+        "Ask for fewer draws, or choose another engine.",
+    )
+    # This reports a hopeless model in plain words, and compiles the density for its data types.
+    density.start(structure, rng, jitter=1)
+    with progress_bar("NUTS", total, progress) as show:
+        sampler = nutpie.sample(
+            _as_nutpie_model(density, structure),
+            draws=settings.draws,
+            tune=settings.tune,
+            chains=settings.chains,
+            target_accept=settings.target_accept,
+            cores=min(settings.chains, joblib.cpu_count()),
+            seed=int(rng.integers(2**63)),
+            save_warmup=False,
+            progress_bar=False,
+            progress_callback=lambda chains: show(sum(chain.finished_draws for chain in chains)),
+            # When blocking, nutpie answers Ctrl-C with a partial trace that looks like a whole one.
+            blocking=False,
+        )
+        try:
+            trace = sampler.wait()
+        except KeyboardInterrupt:
+            sampler.cancel()
+            raise
+    return Draws(
+        posterior=as_dataset(model, density.constrain(trace["posterior"]["point"].to_numpy())),
+        groups={"sample_stats": trace["sample_stats"].to_dataset()[_STATS]},
+    )
+
+
+def _as_nutpie_model(density: Density, structure: Structure) -> Any:
+    """A nutpie model whose one variable is the unconstrained point."""
+    callbacks = density.program.callbacks
+    # Chains start in threads of their own, and a PyTensor function serves one caller at a time.
+    lock = threading.Lock()
+
+    def start(seed: int) -> np.ndarray:
+        with lock:
+            return density.start(structure, np.random.default_rng(seed), jitter=1)
+
+    return CompiledPyMCModel(
+        compiled_logp_func=callbacks.logp,
+        compiled_expand_func=callbacks.expand,
+        initial_point_func=start,
+        user_data=argument_table(density.offsets.tolist(), density.shapes, density.data),
+        shape_info=(["point"], None, [(density.size,)]),
+        n_expanded=density.size,
+        _n_dim=density.size,
+        _shapes={"point": (density.size,)},
+        _coords={},
+        dims={},
+        shared_data={},
+        shared_var_keys={},
+        logp_func=None,
+        expand_func=None,
+    )
