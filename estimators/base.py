@@ -197,6 +197,10 @@ class TransferEstimator(Options):
         """A new `_observed` for each draw, as chain × draw × observation."""
         raise NotImplementedError
 
+    def _resimulate(self, data: Any, draw: xr.Dataset, rng: np.random.Generator) -> Any:
+        """Data like `data`, with the observations drawn afresh given one draw from the prior."""
+        raise NotImplementedError
+
     # What they may override.
 
     def _structure(self, data: Any) -> Structure:

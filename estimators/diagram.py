@@ -38,7 +38,6 @@ def draw(model: pm.Model, ax: Axes | None = None) -> Axes:
                 ax, np.array([places[name] for name in layer if dims[name] == plate]), sizes
             )
     boxes = {name: _draw_node(ax, model, name, place) for name, place in places.items()}
-    ax.figure.draw_without_rendering()
     for child, its_parents in parents.items():
         for parent in its_parents:
             # An edge that skips a layer bends round the nodes in between.
@@ -54,7 +53,7 @@ def draw(model: pm.Model, ax: Axes | None = None) -> Axes:
                     color=plots.GREY,
                     linewidth=0.8,
                     connectionstyle=f"arc3,rad={bend}",
-                    zorder=2,
+                    zorder=4,
                 )
             )
     return ax

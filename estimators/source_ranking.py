@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.special import entr
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import silhouette_score
 
-from bayes_transfer.blocks.distances import mmd
+from bayes_transfer.blocks.distances import squared_mmd
 
 CAVEAT = (
     "Sources are ranked by how near their features lie to the target's (distance) and, for classes, "
@@ -51,7 +50,7 @@ def without_labels(
     for i, source in enumerate(sources):
         rows = samples.get(source, np.empty(0, dtype=int))
         if min(len(rows), len(samples[target])) > 1:
-            measures["distance"][i] = mmd(_dense(X[rows]), _dense(target_rows))
+            measures["distance"][i] = squared_mmd(X[rows], target_rows)
         if labels is not None:
             rows = rows[~np.isnan(labels[rows])]
             measures["separation"][i] = _separation(X[rows], labels[rows], target_rows)
@@ -73,7 +72,3 @@ def _separation(X: Any, labels: np.ndarray, target_rows: Any) -> float:
     proba = LogisticRegression(max_iter=1000).fit(X, labels).predict_proba(target_rows)
     information = entr(proba.mean(axis=0)).sum() - entr(proba).sum(axis=1).mean()
     return float(information / np.log(proba.shape[1]))
-
-
-def _dense(X: Any) -> np.ndarray:
-    return X.toarray() if sparse.issparse(X) else X

@@ -47,6 +47,9 @@ class TabularPredictor(LabelSuggester, Updatable):
         """
         raise NotImplementedError
 
+    def _rehearses(self) -> bool:
+        return True
+
     def _report_notes(self) -> tuple[str, ...]:
         """What the encoding did to the data, such as cells imputed and columns left out."""
         return ()
@@ -72,7 +75,7 @@ class TabularPredictor(LabelSuggester, Updatable):
             )
             ranked = report.sources.assign(**likeness).iloc[source_ranking.best_first(likeness)]
             report = replace(report, sources=ranked, notes=(source_ranking.CAVEAT, *report.notes))
-        if report.verdict == CANNOT_TELL and len(positions) > 1:
+        if report.verdict == CANNOT_TELL and self._rehearses():
             labelled = np.where(np.isnan(outcome), -1, domain)
             report = self._with_rehearsal(report, positions, labelled, evidence.n_labelled)
         return report

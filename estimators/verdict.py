@@ -11,6 +11,7 @@ from bayes_transfer.estimators.report import BORROW, CANNOT_TELL, DO_NOT_BORROW,
 
 # A Bayes factor this large misleads at most one time in ten, and usually far less often.
 DECISIVE_ODDS = 10.0
+SUGGESTIVE_ODDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,17 @@ def verdict_for(log_bayes_factor: float) -> str:
     if abs(log_bayes_factor) >= math.log(DECISIVE_ODDS):
         return BORROW if log_bayes_factor > 0 else DO_NOT_BORROW
     return CANNOT_TELL
+
+
+def feature_table(log_bayes_factors: pd.Series) -> pd.DataFrame:
+    """Each feature's evidence for following the sources, and its status, most decisive first."""
+    ordered = log_bayes_factors.sort_values(key=abs, ascending=False, kind="stable")
+    status = np.where(
+        abs(ordered) < math.log(SUGGESTIVE_ODDS),
+        "unclear",
+        np.where(ordered > 0, "transfers", "conflicts"),
+    )
+    return pd.DataFrame({"status": status, "log_bayes_factor": ordered}).rename_axis("feature")
 
 
 def report_evidence(

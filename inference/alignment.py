@@ -7,6 +7,8 @@ from scipy.optimize import linear_sum_assignment
 from bayes_transfer.inference.structure import Exchangeable
 
 _ROUNDS = 3
+# So many coordinates of each component are enough to tell it from the others.
+_MOST_COORDINATES = 2000
 
 
 def align(posterior: xr.Dataset, symmetry: Exchangeable) -> xr.Dataset:
@@ -14,10 +16,13 @@ def align(posterior: xr.Dataset, symmetry: Exchangeable) -> xr.Dataset:
     if symmetry.by not in posterior or posterior.sizes[symmetry.dim] == 0:
         return posterior
     components = _by_component(posterior[symmetry.by], symmetry.dim)
+    step = 1 + components.shape[2] // _MOST_COORDINATES
+    components = np.ascontiguousarray(components[..., ::step])
     reference = components[-1]
     for _ in range(_ROUNDS):
         moves = _best_moves(components @ reference.T, symmetry)
-        reference = (_for(symmetry.by, moves, symmetry) @ components).mean(axis=0)
+        moved = _for(symmetry.by, moves, symmetry).astype(components.dtype) @ components
+        reference = moved.mean(axis=0)
     return posterior.assign(
         {
             name: _moved(variable, _for(str(name), moves, symmetry), symmetry.dim)
@@ -57,5 +62,5 @@ def _by_component(variable: xr.DataArray, dim: str) -> np.ndarray:
 
 def _moved(variable: xr.DataArray, moves: np.ndarray, dim: str) -> xr.DataArray:
     ordered = variable.transpose("chain", "draw", dim, ...)
-    values = (moves @ _by_component(variable, dim)).astype(variable.dtype)
+    values = moves.astype(variable.dtype) @ _by_component(variable, dim)
     return ordered.copy(data=values.reshape(ordered.shape)).transpose(*variable.dims)

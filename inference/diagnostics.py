@@ -76,11 +76,12 @@ class Diagnostics:
 def diagnose(draws: Draws, engine: str, structure: Structure, free: list[str]) -> Diagnostics:
     """Judge aligned draws on the structure's identified quantities, or else on the `free` ones."""
     posterior = draws.posterior
-    judged = (
-        structure.identified(posterior)
-        if structure.identified
-        else posterior[[name for name in free if name in posterior]]
-    )
+    if "identified" in draws.groups:
+        judged = draws.groups["identified"]
+    elif structure.identified:
+        judged = structure.identified(posterior)
+    else:
+        judged = posterior[[name for name in free if name in posterior]]
     problems, notes = list(_not_finite(posterior, judged)), list(draws.notes)
     if draws.converged is None:
         summary = _sampler_summary(judged)
@@ -97,6 +98,11 @@ def diagnose(draws: Draws, engine: str, structure: Structure, free: list[str]) -
                 f"inference={_MORE_STEPS[engine]}."
             )
     return Diagnostics(engine, problems, notes, summary)
+
+
+def mixed(quantities: xr.Dataset) -> bool:
+    """Whether these draws pass the checks on R-hat and ESS."""
+    return not any(_mixing_problems(_sampler_summary(quantities), quantities.sizes["chain"], ""))
 
 
 def _flatten(judged: xr.Dataset, limit: int | None = None) -> tuple[list[str], np.ndarray]:

@@ -20,7 +20,8 @@ class Draws:
     converged
         Whether an optimiser met its stopping rule; None for a sampler.
     groups
-        Further groups for the DataTree, such as "sample_stats".
+        Further groups for the DataTree, such as "sample_stats". An engine that thins its draws
+        gives the identified quantities of every step as "identified", and is judged on those.
     notes
         What the user should know about this run, one sentence each.
     """
@@ -48,3 +49,12 @@ def as_dataset(
         for dim, size in dataset.sizes.items()
     }
     return dataset.assign_coords({dim: (dim, index) for dim, index in labels.items()})
+
+
+def flat_draws(variable: xr.DataArray, at_most: int | None = None) -> np.ndarray:
+    """All chains' draws along one first axis, evenly thinned to `at_most`."""
+    values = variable.transpose("chain", "draw", ...).to_numpy()
+    values = values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+    if at_most is None or at_most >= len(values):
+        return values
+    return values[np.arange(at_most) * len(values) // at_most]

@@ -1,0 +1,150 @@
+"""Many small Dirichlet-multinomial tables, laid end to end in one vector of cells.
+
+With rising(a, n) = a(a + 1)…(a + n − 1), a table's counts n under a Dirichlet prior a have
+
+    log DM(n | a) = Σ_cells log rising(a, n) − log rising(Σa, Σn)
+
+so the likelihood is a signed sum of one kind of term, over nonzero cells and totals only.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numba
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import DisconnectedType, grad_not_implemented
+from pytensor.graph.basic import Apply
+from pytensor.graph.op import Op
+from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
+
+# From here up, the asymptotic series for digamma is good to ten digits.
+_SHIFT = 8
+
+
+class Tables:
+    """Where each table lies in the vector, given the tables' numbers of cells."""
+
+    def __init__(self, sizes: Sequence[int] | np.ndarray) -> None:
+        self.sizes = np.asarray(sizes, dtype=np.intp)
+        self.starts = np.cumsum(self.sizes) - self.sizes
+        self.of_cell = np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    def totals(self, cells: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(cells, self.starts, axis=-1)
+
+    def normalised(self, cells: np.ndarray) -> np.ndarray:
+        return cells / self.totals(cells)[..., self.of_cell]
+
+    def with_totals(self, cells: np.ndarray, sign: int = 1) -> np.ndarray:
+        """A value for each term of the likelihood: the cells', then `sign` times the totals'."""
+        return np.concatenate([cells, sign * self.totals(cells)], axis=-1)
+
+    def log_evidence(self, priors: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """Σ over tables of log DM(counts | prior), for each row of `priors`."""
+        terms = np.ascontiguousarray(self.with_totals(priors))
+        return log_rising_sum_and_gradient(terms[None], self.with_totals(counts, -1)[None])[0][0]
+
+    @property
+    def of_term(self) -> np.ndarray:
+        return np.concatenate([self.of_cell, np.arange(len(self.sizes))])
+
+    @property
+    def later_cells(self) -> np.ndarray:
+        """For each cell, how many follow it in its table."""
+        return (self.starts + self.sizes - 1)[self.of_cell] - np.arange(len(self.of_cell))
+
+
+def broken_sticks(sticks: Any, breaks: Any, first: Any) -> Any:
+    """A simplex for each table. It is uniform if each stick is Beta(1, cells left in its table).
+
+    `breaks` lists the cells that have a stick, which is all but the last of each table, and
+    `first` gives each cell the first cell of its table.
+    """
+    nothing = pt.zeros(first.shape)
+    left = pt.cumsum(nothing[breaks + 1].set(pt.log1p(-sticks)))
+    return pt.exp(nothing[breaks].set(pt.log(sticks)) + left - left[first])
+
+
+def log_rising_sum(a: Any, n: Any) -> Any:
+    """Σ sign(n) log rising(a, |n|) over the last axis, for a of shape (i, j, k) and n (i, k)."""
+    return _LogRisingSum()(a, n)[0]
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def log_rising_sum_and_gradient(a: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`log_rising_sum` of arrays, and its derivative by each entry of `a`."""
+    sums, gradient = np.zeros(a.shape[:2]), np.zeros(a.shape)
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            # Small counts multiply into one ratio, so that few logarithms are needed.
+            ratio, total = 1.0, 0.0
+            for k in range(a.shape[2]):
+                factor, log_rest, slope = _rising(a[i, j, k], abs(n[i, k]))
+                if n[i, k] < 0:
+                    factor, log_rest, slope = 1 / factor, -log_rest, -slope
+                ratio, total, gradient[i, j, k] = ratio * factor, total + log_rest, slope
+                if not 1e-100 < ratio < 1e100:
+                    ratio, total = 1.0, total + math.log(ratio)
+            sums[i, j] = total + math.log(ratio)
+    return sums, gradient
+
+
+@numba.njit(error_model="numpy")
+def _rising(a: float, n: float) -> tuple[float, float, float]:
+    """rising(a, n) as factor × exp(log_rest), and the derivative of its logarithm."""
+    if n <= _SHIFT and n == int(n):
+        product, slope = _short_rising(a, int(n))
+        return product, 0.0, slope
+    (above, above_slope), (below, below_slope) = (
+        _short_rising(a, _SHIFT),
+        _short_rising(a + n, _SHIFT),
+    )
+    log_rest = math.lgamma(a + n + _SHIFT) - math.lgamma(a + _SHIFT)
+    slope = _digamma(a + n + _SHIFT) - _digamma(a + _SHIFT)
+    return above / below, log_rest, slope + above_slope - below_slope
+
+
+@numba.njit(error_model="numpy")
+def _short_rising(a: float, n: int) -> tuple[float, float]:
+    product, derivative = 1.0, 0.0
+    for step in range(n):
+        product, derivative = product * (a + step), derivative * (a + step) + product
+    return product, derivative / product
+
+
+@numba.njit(error_model="numpy")
+def _digamma(x: float) -> float:
+    y = 1 / (x * x)
+    return math.log(x) - 0.5 / x - y * (1 / 12 - y * (1 / 120 - y * (1 / 252 - y / 240)))
+
+
+class _LogRisingSum(Op):
+    __props__ = ()
+
+    def make_node(self, a: Any, n: Any) -> Apply:
+        a, n = (pt.as_tensor(each).astype("float64") for each in (a, n))
+        return Apply(self, [a, n], [pt.tensor(dtype="float64", shape=a.type.shape[:2]), a.type()])
+
+    def perform(self, node: Apply, inputs: list[np.ndarray], outputs: list[list[Any]]) -> None:
+        outputs[0][0], outputs[1][0] = log_rising_sum_and_gradient(*inputs)
+
+    def infer_shape(self, node: Apply, shapes: list[Any]) -> list[Any]:
+        return [shapes[0][:2], shapes[0]]
+
+    def pullback(self, inputs: list[Any], outputs: list[Any], cotangents: list[Any]) -> list[Any]:
+        by_counts = grad_not_implemented(self, 1, inputs[1])
+        if not isinstance(cotangents[1].type, DisconnectedType):
+            return [grad_not_implemented(self, 0, inputs[0]), by_counts]
+        return [cotangents[0][..., None] * outputs[1], by_counts]
+
+
+@register_funcify_default_op_cache_key(_LogRisingSum)
+def _(op: Op, node: Apply, **kwargs: Any) -> Any:
+    # Raise the version whenever the kernel changes, or PyTensor's cache will run the old one.
+    @numba_njit
+    def log_rising(a: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return log_rising_sum_and_gradient(a, n)
+
+    return log_rising, 1

@@ -1,0 +1,86 @@
+"""A table of features, or a text, as counts of levels: what naive Bayes works on."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from bayes_transfer.estimators.columns import Schema
+from bayes_transfer.estimators.frames import Table
+from bayes_transfer.estimators.storage import storable
+
+# A numeric column with no more distinct values than this keeps each as a level.
+FEW_VALUES = 12
+# Cuts avoid the midpoint, where a round number first met at prediction would often fall.
+_OFF_CENTRE = 0.49731
+
+
+@storable
+@dataclass(frozen=True)
+class Cells:
+    """How columns become levels.
+
+    Attributes
+    ----------
+    schema
+        The categorical and numeric columns.
+    edges
+        For each of those, the cuts between its bins; None for a category.
+    words
+        The vocabulary of the text column or count matrix, which is one more feature.
+    """
+
+    schema: Schema
+    edges: tuple[np.ndarray | None, ...]
+    words: Any = None
+
+    @classmethod
+    def learn(cls, X: Table, n_bins: int, text: Hashable) -> Self:
+        if not isinstance(n_bins, int | np.integer) or n_bins < 2:
+            raise ValueError(f"n_bins must be a whole number, at least 2, not {n_bins!r}.")
+        schema = Schema.learn(X)
+        edges = [
+            None if each.kind == "category" else _edges(each.numbers(X), n_bins)
+            for each in schema.columns
+        ]
+        return cls(schema, tuple(edges))
+
+    @property
+    def features(self) -> list[Hashable]:
+        return [each.name for each in self.schema.columns]
+
+    @property
+    def levels(self) -> list[int]:
+        return [
+            max(1, len(each.levels)) if edges is None else len(edges) + 1
+            for each, edges in zip(self.schema.columns, self.edges, strict=True)
+        ]
+
+    def read(self, X: Table) -> sparse.csr_matrix:
+        """Rows × all features' levels. A missing cell counts nowhere, which sums it out."""
+        firsts = np.cumsum([0, *self.levels])
+        columns = np.empty((X.shape[0], len(self.edges)), dtype=np.int32)
+        for j, (values, edges) in enumerate(zip(self.schema.read(X), self.edges, strict=True)):
+            codes = (
+                values
+                if edges is None
+                else np.where(np.isnan(values), -1, np.searchsorted(edges, values))
+            )
+            columns[:, j] = np.where(codes < 0, -1, firsts[j] + codes)
+        seen = columns >= 0
+        row_starts = np.append(0, np.cumsum(seen.sum(axis=1)))
+        parts = (np.ones(row_starts[-1], dtype=np.float32), columns[seen], row_starts)
+        return sparse.csr_matrix(parts, shape=(X.shape[0], firsts[-1]))
+
+
+def _edges(values: np.ndarray, n_bins: int) -> np.ndarray:
+    """Cuts between distinct values, so that a change of units cannot move a value across one."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    between = distinct[:-1] + np.diff(distinct) * _OFF_CENTRE
+    if len(distinct) <= max(FEW_VALUES, n_bins):
+        return between
+    below = np.cumsum(counts)[:-1] / counts.sum()
+    nearest = [np.abs(below - share).argmin() for share in np.arange(1, n_bins) / n_bins]
+    return between[np.unique(nearest)]
