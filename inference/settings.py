@@ -48,13 +48,22 @@ class ADVI(Settings):
 
 @dataclass(frozen=True)
 class CVB(Settings):
-    """Collapsed variational Bayes for count models: at most `sweeps` passes over the data."""
+    """Collapsed variational Bayes for count models: at most `sweeps` passes over the data.
+
+    It stops once a sweep reassigns less than the share `tolerance` of the tokens. With
+    `batch_size`, topics move after every so many rows. By default large models keep fewer `draws`.
+    """
 
     name: ClassVar[str] = "cvb"
-    sweeps: int = 500
+    sweeps: int = 1000
+    tolerance: float = 0.002
+    batch_size: int | None = None
+    draws: int | None = None
 
     def __post_init__(self) -> None:
-        self._require_counts("sweeps")
+        self._require_counts("sweeps", "batch_size", "draws")
+        if not 0 < self.tolerance < 1:
+            raise ValueError(f"tolerance must lie between 0 and 1, not {self.tolerance!r}.")
 
 
 @dataclass(frozen=True)

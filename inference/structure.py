@@ -49,6 +49,8 @@ class Structure:
         Variables with one entry per training row. They are left out of a saved model.
     truncation
         From draws to a sentence saying that a truncation binds and what to change, or None.
+    mergeable
+        A dim of topics that cvb may merge, to switch off those that the data do not need.
     roles
         The part that each variable plays in an engine's updates, by variable name.
     """
@@ -58,4 +60,5 @@ class Structure:
     start: Callable[[np.random.Generator], Mapping[str, np.ndarray]] | None = None
     per_row: tuple[str, ...] = ()
     truncation: Callable[[xr.Dataset], str | None] | None = None
+    mergeable: str | None = None
     roles: Mapping[str, str] = field(default_factory=dict)
