@@ -1,0 +1,1 @@
+"""The maths of hierarchical linear models, from a domain's rows to the draws of its weights."""

@@ -1,0 +1,221 @@
+"""Outcome distributions, as functions of a linear predictor.
+
+`eta` is (..., rows, outputs), with one output for all but the softmax. The outcome `y` and its
+`size` (trials or exposure) are (rows, 1), and the dispersion `sigma` broadcasts against `eta`.
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import stats
+from scipy.linalg import helmert
+from scipy.special import betaln, expit, gammaln, log_softmax, logit, xlogy
+
+type Array = np.ndarray
+type Distribution = tuple[Any, dict[str, Any]]
+
+_LARGEST_LOG_RATE = 40.0
+
+
+@dataclass(frozen=True)
+class Family:
+    """`centre` is added to every predictor, and `unit` is the size of a large change in one."""
+
+    centre: float = 0.0
+    unit: float = 1.0
+    outputs: int = 1
+
+    has_sigma: ClassVar[bool] = False
+    # Whether the predictor is in the outcome's units, rather than a log or a logit.
+    identity_link: ClassVar[bool] = False
+
+    @classmethod
+    def learn(cls, y: Array, size: Array) -> Self:
+        return cls(float(cls().level(y.sum(), size.sum())))
+
+    def level(self, total: Array, size: Array) -> Array:
+        """The constant predictor that roughly fits rows with these sums."""
+        raise NotImplementedError
+
+    def log_likelihood(self, y: Array, size: Array, eta: Array, sigma: Array) -> Array:
+        """(..., rows, 1) log densities."""
+        raise NotImplementedError
+
+    def derivatives(self, y: Array, size: Array, eta: Array, sigma: Array) -> tuple[Array, Array]:
+        """The gradient in `eta`, and a non-negative curvature of (..., rows, outputs, outputs)."""
+        raise NotImplementedError
+
+    def information(self, size: Array, eta: Array, sigma: Array) -> Array:
+        """The curvature to expect of a row whose outcome is not known."""
+        family, parameters = self.distribution(size, eta, sigma)
+        return self.derivatives(family.mean(**parameters), size, eta, sigma)[1]
+
+    def distribution(self, size: Array, eta: Array, sigma: Array) -> Distribution:
+        """A SciPy family and its parameters, for a predictor of one output."""
+        raise NotImplementedError
+
+    def draw(self, size: Array, eta: Array, sigma: Array, rng: np.random.Generator) -> Array:
+        """(..., rows, 1) outcomes."""
+        family, parameters = self.distribution(size, eta, sigma)
+        return family.rvs(**parameters, size=eta.shape, random_state=rng)
+
+
+class Normal(Family):
+    has_sigma = identity_link = True
+
+    @classmethod
+    def learn(cls, y: Array, size: Array) -> Self:
+        return cls(float(y.mean()), float(y.std() if np.ptp(y) else abs(y.mean()) or 1))
+
+    def level(self, total: Array, size: Array) -> Array:
+        return total / np.maximum(size, 1)
+
+    def log_likelihood(self, y: Array, size: Array, eta: Array, sigma: Array) -> Array:
+        return -0.5 * ((y - self.centre - eta) / sigma) ** 2 - np.log(np.sqrt(2 * np.pi) * sigma)
+
+    def derivatives(self, y: Array, size: Array, eta: Array, sigma: Array) -> tuple[Array, Array]:
+        score = (y - self.centre - eta) / sigma**2
+        return score, np.broadcast_to(sigma**-2.0, score.shape)[..., None]
+
+    def distribution(self, size: Array, eta: Array, sigma: Array) -> Distribution:
+        return stats.norm, {"loc": self.centre + eta, "scale": sigma}
+
+
+class StudentT(Normal):
+    df: ClassVar[float] = 4.0
+
+    @classmethod
+    def learn(cls, y: Array, size: Array) -> Self:
+        # A wild value must not set the scale of the priors.
+        return super().learn(np.clip(y, *np.quantile(y, [0.025, 0.975])), size)
+
+    def log_likelihood(self, y: Array, size: Array, eta: Array, sigma: Array) -> Array:
+        square = ((y - self.centre - eta) / sigma) ** 2
+        peak = -betaln(self.df / 2, 0.5) - np.log(np.sqrt(self.df) * sigma)
+        return peak - (self.df + 1) / 2 * np.log1p(square / self.df)
+
+    def derivatives(self, y: Array, size: Array, eta: Array, sigma: Array) -> tuple[Array, Array]:
+        residual = y - self.centre - eta
+        weight = (self.df + 1) / (self.df * sigma**2 + residual**2)
+        # The true curvature is negative in the tails. This one has the same expectation.
+        return weight * residual, (weight * (self.df + 1) / (self.df + 3))[..., None]
+
+    def distribution(self, size: Array, eta: Array, sigma: Array) -> Distribution:
+        return stats.t, {"df": self.df, "loc": self.centre + eta, "scale": sigma}
+
+
+class Poisson(Family):
+    def level(self, total: Array, size: Array) -> Array:
+        return np.log((total + 0.5) / np.where(size > 0, size, 1))
+
+    def mean(self, size: Array, eta: Array) -> Array:
+        return np.minimum(size * np.exp(np.minimum(self.centre + eta, _LARGEST_LOG_RATE)), 1e15)
+
+    def log_likelihood(self, y: Array, size: Array, eta: Array, sigma: Array) -> Array:
+        return y * (self.centre + eta) - self.mean(size, eta) + (xlogy(y, size) - gammaln(y + 1))
+
+    def derivatives(self, y: Array, size: Array, eta: Array, sigma: Array) -> tuple[Array, Array]:
+        mean = self.mean(size, eta)
+        return y - mean, mean[..., None]
+
+    def distribution(self, size: Array, eta: Array, sigma: Array) -> Distribution:
+        return stats.poisson, {"mu": self.mean(size, eta)}
+
+
+class NegativeBinomial(Poisson):
+    """The variance is mean + (sigma mean)²."""
+
+    has_sigma = True
+
+    def log_likelihood(self, y: Array, size: Array, eta: Array, sigma: Array) -> Array:
+        mean, shape = self.mean(size, eta), self._shape(sigma)
+        ways = -betaln(shape, y + 1) - np.log(shape + y)
+        return ways + xlogy(y, mean / (mean + shape)) - shape * np.log1p(mean / shape)
+
+    def derivatives(self, y: Array, size: Array, eta: Array, sigma: Array) -> tuple[Array, Array]:
+        mean, shape = self.mean(size, eta), self._shape(sigma)
+        share = shape / (mean + shape)
+        return (y - mean) * share, ((y + shape) * share * mean / (mean + shape))[..., None]
+
+    def distribution(self, size: Array, eta: Array, sigma: Array) -> Distribution:
+        shape = self._shape(sigma)
+        return stats.nbinom, {"n": shape, "p": shape / (shape + self.mean(size, eta))}
+
+    def _shape(self, sigma: Array) -> Array:
+        return np.maximum(sigma, 1e-4) ** -2.0
+
+
+class Binomial(Family):
+    @classmethod
+    def learn(cls, y: Array, size: Array) -> Self:
+        return cls(super().learn(y, size).centre, unit=2.0)
+
+    def level(self, total: Array, size: Array) -> Array:
+        return logit((total + 1) / (size + 2))
+
+    def log_likelihood(self, y: Array, size: Array, eta: Array, sigma: Array) -> Array:
+        log_odds = self.centre + eta
+        softplus = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))
+        ways = gammaln(size + 1) - gammaln(y + 1) - gammaln(size - y + 1)
+        return y * log_odds - size * softplus + ways
+
+    def derivatives(self, y: Array, size: Array, eta: Array, sigma: Array) -> tuple[Array, Array]:
+        chance = expit(self.centre + eta)
+        return y - size * chance, (size * np.maximum(chance * (1 - chance), 1e-9))[..., None]
+
+    def distribution(self, size: Array, eta: Array, sigma: Array) -> Distribution:
+        return stats.binom, {"n": size.astype(np.int64), "p": expit(self.centre + eta)}
+
+    def log_chances(self, eta: Array) -> Array:
+        """(..., rows, 2) log probabilities of failure and success."""
+        return -np.logaddexp(0, (self.centre + eta) * [1, -1])
+
+
+class Softmax(Family):
+    """`y` is a class's position. There is one output fewer than classes: logits sum to zero."""
+
+    @classmethod
+    def learn(cls, y: Array, size: Array) -> Self:
+        return cls(unit=2.0)
+
+    @property
+    def contrasts(self) -> Array:
+        """From outputs to logits. Two classes' logits differ as much as one output does."""
+        return helmert(self.outputs + 1) / np.sqrt(2)
+
+    def level(self, total: Array, size: Array) -> Array:
+        return np.zeros_like(total)
+
+    def log_chances(self, eta: Array) -> Array:
+        """(..., rows, classes) log probabilities."""
+        return log_softmax(eta @ self.contrasts, axis=-1)
+
+    def log_likelihood(self, y: Array, size: Array, eta: Array, sigma: Array) -> Array:
+        return (self.log_chances(eta) * self._one_hot(y)).sum(axis=-1, keepdims=True)
+
+    def derivatives(self, y: Array, size: Array, eta: Array, sigma: Array) -> tuple[Array, Array]:
+        chances, classes = np.exp(self.log_chances(eta)), self.contrasts.T
+        mean = chances @ classes
+        square = np.tensordot(chances, classes[:, :, None] * classes[:, None, :], axes=1)
+        curvature = square - mean[..., :, None] * mean[..., None, :] + 1e-9 * np.eye(self.outputs)
+        return self._one_hot(y) @ classes - mean, curvature
+
+    def information(self, size: Array, eta: Array, sigma: Array) -> Array:
+        return self.derivatives(size, size, eta, sigma)[1]
+
+    def draw(self, size: Array, eta: Array, sigma: Array, rng: np.random.Generator) -> Array:
+        logits = eta @ self.contrasts
+        return (logits + rng.gumbel(size=logits.shape)).argmax(axis=-1, keepdims=True)
+
+    def _one_hot(self, y: Array) -> Array:
+        return y == np.arange(self.outputs + 1)
+
+
+FAMILIES: dict[str, type[Family]] = {
+    "normal": Normal,
+    "student_t": StudentT,
+    "poisson": Poisson,
+    "negative_binomial": NegativeBinomial,
+    "binomial": Binomial,
+}

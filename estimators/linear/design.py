@@ -1,0 +1,180 @@
+"""From a table's columns to a design matrix, and from its weights back to the user's units."""
+
+import warnings
+from collections.abc import Collection, Hashable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from bayes_transfer.estimators.columns import Column, Schema
+from bayes_transfer.estimators.storage import storable
+
+INTERCEPT = "intercept"
+# A term's `level` when it is not a category's.
+_VALUE, _MISSING = -1, -2
+
+
+@storable
+@dataclass(frozen=True)
+class Term:
+    """One column of the design: (raw - centre) / scale, and 0 where the cell is missing.
+
+    The raw value is a number, or 1 for a category's `level`, or 1 for a missing cell. A category's
+    effects are reported against its `reference` level.
+    """
+
+    column: int
+    level: int
+    reference: int
+    centre: float
+    scale: float
+
+
+@storable
+@dataclass(frozen=True)
+class Design:
+    """An intercept, then the terms. `constant` names the columns left out for never varying."""
+
+    schema: Schema
+    terms: tuple[Term, ...]
+    constant: tuple[Hashable, ...]
+
+    @classmethod
+    def learn(
+        cls,
+        schema: Schema,
+        cells: list[np.ndarray],
+        typical: np.ndarray,
+        unborrowed: Collection[Hashable],
+        with_prior: Collection[Hashable],
+    ) -> Self:
+        """Centre and scale on the `typical` rows, or on all where those do not vary."""
+        terms, constant = [], []
+        for position, (column, values) in enumerate(zip(schema.columns, cells, strict=True)):
+            own = column.name in unborrowed
+            contrasts = own or column.name in with_prior
+            found = list(_learn_terms(position, column, values, typical, own, contrasts))
+            terms += found
+            if not found:
+                constant.append(column.name)
+        return cls(schema, tuple(terms), tuple(constant))
+
+    def matrix(self, cells: list[np.ndarray], n_rows: int) -> np.ndarray:
+        X = np.ones((1 + len(self.terms), n_rows))
+        for row, term in zip(X[1:], self.terms, strict=True):
+            raw = _raw(cells[term.column], term.level)
+            row[:] = np.where(np.isnan(raw), 0, (raw - term.centre) / term.scale)
+        return np.ascontiguousarray(X.T)
+
+    @property
+    def names(self) -> list[str]:
+        return [INTERCEPT, *map(self._name, self.terms)]
+
+    def among(self, columns: Collection[Hashable], with_missing: bool = True) -> np.ndarray:
+        """Which columns of the design come from these columns of the table."""
+        chosen = (
+            self.schema.columns[term.column].name in columns
+            and (with_missing or term.level != _MISSING)
+            for term in self.terms
+        )
+        return np.array([False, *chosen])
+
+    @property
+    def scales(self) -> np.ndarray:
+        return np.array([1, *(term.scale for term in self.terms)])
+
+    def to_effects(self) -> pd.DataFrame:
+        """Effects × weights: the map from weights to coefficients in the user's units.
+
+        The intercept is the predictor with numbers at zero and categories at their reference.
+        """
+        per_unit = np.diag(1 / self.scales)
+        effects = per_unit.copy()
+        references = {
+            term.column: position
+            for position, term in enumerate(self.terms, start=1)
+            if term.level == term.reference >= 0
+        }
+        for position, term in enumerate(self.terms, start=1):
+            effects[0] -= term.centre * per_unit[position]
+            if term.level >= 0 and term.column in references:
+                effects[position] -= per_unit[references[term.column]]
+        effects[0] += per_unit[list(references.values())].sum(axis=0)
+        kept = ~np.isin(np.arange(len(effects)), list(references.values()))
+        return pd.DataFrame(effects, index=pd.Index(self.names, name="term"))[kept]
+
+    def warn_if_constants_vary(self, cells: list[np.ndarray]) -> None:
+        varying = [
+            column.name
+            for column, values in zip(self.schema.columns, cells, strict=True)
+            if column.name in self.constant and pd.Series(values).nunique() > 1
+        ]
+        if varying:
+            warnings.warn(
+                f"{varying} never varied in the first fit, and so stay out of the model. To add a "
+                "column later, name it in no_borrow= from the start.",
+                stacklevel=2,
+            )
+
+    def _name(self, term: Term) -> str:
+        column = self.schema.columns[term.column]
+        if term.level == _MISSING:
+            return f"{column.name}[missing]"
+        if term.level == _VALUE or column.levels.tolist()[term.level] is True:
+            return str(column.name)
+        return f"{column.name}[{column.levels[term.level]}]"
+
+
+def is_missing(values: np.ndarray) -> np.ndarray:
+    """Which cells of a column from `Schema.read` are missing."""
+    return np.isnan(values) if values.dtype.kind == "f" else values < 0
+
+
+def _raw(values: np.ndarray, level: int) -> np.ndarray:
+    if level == _MISSING:
+        return is_missing(values).astype(float)
+    return values if level == _VALUE else np.where(values < 0, np.nan, values == level)
+
+
+def _learn_terms(
+    position: int,
+    column: Column,
+    values: np.ndarray,
+    typical: np.ndarray,
+    own: bool,
+    contrasts: bool,
+) -> Iterator[Term]:
+    missing = is_missing(values)
+    if missing.all():
+        return
+    levels, reference, widening = [_VALUE], _VALUE, 1.0
+    if column.kind == "category":
+        counts = np.bincount(values[typical & ~missing], minlength=len(column.levels))
+        # What the sources mostly have is the baseline of a column that is not borrowed: the control.
+        reference = int(counts.argmax()) if own else int(values[~missing].min())
+        levels = list(range(len(column.levels)))
+        if contrasts or len(levels) == 2:
+            levels.remove(reference)
+        else:
+            # With a weight for every level, a difference of two is as wide as a single contrast.
+            widening = np.sqrt(2)
+    for level in [*levels, _MISSING]:
+        raw = _raw(values, level)
+        known = raw[~np.isnan(raw)]
+        if not np.ptp(known) and not (own and level == _VALUE):
+            continue
+        usual = raw[typical & ~np.isnan(raw)]
+        usual = usual if len(usual) else known
+        centre = np.quantile(usual, 0.5, method="lower") if own else usual.mean()
+        scale = _scale(usual if np.ptp(usual) else known) * (widening if level >= 0 else 1)
+        yield Term(position, level, reference, float(centre), float(scale))
+
+
+def _scale(values: np.ndarray) -> float:
+    """The sd; but half the gap of a two-valued column, lest a rare value seem a huge change."""
+    low, high = values.min(), values.max()
+    if low == high:
+        return 0.5
+    return (high - low) / 2 if np.isin(values, (low, high)).all() else values.std()

@@ -1,0 +1,214 @@
+"""Fitting in two stages: the sources' hierarchy by the runner, then the target given that.
+
+The stages give the target the same posterior as one joint fit would. Keeping its rows out of the
+first is what lets them judge the sources, and lets a new fold or sample reuse that stage.
+"""
+
+import copy
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import joblib
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+from cachetools import LRUCache
+
+from bayes_transfer.blocks.linear.collapsed import summarise
+from bayes_transfer.blocks.linear.guide import Guide
+from bayes_transfer.blocks.linear.lending import Lender
+from bayes_transfer.blocks.linear.mixture_posterior import MixturePosterior, WeightDraws, lightened
+from bayes_transfer.blocks.linear.pilot import TYPICAL_SIGMA_SPREAD, Pilot
+from bayes_transfer.estimators.linear.data import DomainSummaries, LinearData
+from bayes_transfer.estimators.linear.design import INTERCEPT
+from bayes_transfer.estimators.linear.encoding import LinearEncoding
+from bayes_transfer.estimators.linear.hierarchy import Hierarchy
+from bayes_transfer.inference.priors import describe_priors, with_priors
+from bayes_transfer.inference.runner import Fit
+from bayes_transfer.inference.settings import ADVI, NUTS, Settings
+from bayes_transfer.inference.structure import Structure
+
+# The group of `idata_` for variables that would swamp a trace plot.
+DETAILS = "posterior_details"
+# Multiplications in one pass over the reduced rows, past which NUTS is shortened, then replaced.
+_HEAVY, _TOO_HEAVY = 2e4, 1e6
+_JUDGED_ENTRIES = 40
+_PARTLY_CORRECTED = (
+    "The target has too many weights for its rows to correct its Gaussian approximation in full, "
+    "so its intervals may be a little narrow."
+)
+
+
+class LinearFitting(LinearEncoding):
+    """Builds the PyMC model, and fits it and the target."""
+
+    _recent_sources: ClassVar[LRUCache[str, tuple[Pilot, Fit]]] = LRUCache(maxsize=2)
+
+    def _fit_encoded(self, data: LinearData) -> None:
+        vars(self).pop("_model", None)
+        self._training, self._reports = data, {}
+        self._summaries, fit = self._fit_sources(data)
+        draws, self._diagnostics = fit.idata["posterior"].to_dataset(), fit.diagnostics
+        shown = [*self._hyperparameters(data), "w0", "w_task"]
+        details = draws[[name for name in draws if name not in shown]]
+        posterior = draws[[name for name in shown if name in draws]]
+        if self._target is not None:
+            target = self._fit_target(data, self._as_hierarchy(draws, data))
+            shape, dims = draws["w0"].shape, draws["w0"].dims
+            posterior["w_target"] = dims, target.weights.reshape(shape)
+            if data.family.has_sigma:
+                posterior["sigma_target"] = dims[:2], np.exp(target.log_sigma).reshape(shape[:2])
+        self.idata_ = xr.DataTree.from_dict(
+            fit.idata.to_dict() | {"/posterior": posterior, DETAILS: details}
+        )
+
+    def _fit_sources(self, data: LinearData) -> tuple[DomainSummaries, Fit]:
+        """The first stage. The same sources, options and seed give the same draws, so keep a few."""
+        names = self.domains_.tolist(), self._weight_names(), self._task_names().tolist()
+        settings = type(self), self._seed, self.inference, self.covariance, self.tasks is None
+        key = joblib.hash((data.sources(), data.layout, names, settings))
+        if self.priors or key not in self._recent_sources:
+            pilot, fit = data.pilot, self._run(self._model_for(data), data)
+            if fit.diagnostics.ok and not self.priors:
+                self._recent_sources[key] = copy.deepcopy((pilot, fit))
+        else:
+            pilot, fit = copy.deepcopy(self._recent_sources[key])
+        kept = pilot.sites, pilot.own_sites, pilot.follows
+        return DomainSummaries(data.layout, data.members, data.totals, *kept), fit
+
+    def _fit_target(self, data: LinearData, hierarchy: Hierarchy) -> WeightDraws:
+        """The second stage. It also keeps a site for the target's rows, for later updates."""
+        rng, summaries, n = self._rng(), self._summaries, len(hierarchy.flat("w0"))
+        if data.target is None:
+            weights = hierarchy.source_weights(self._target, summaries, rng)
+            return WeightDraws(weights, hierarchy.population(self._target).log_sigma, np.zeros(n))
+        lender = self._lender(data.target, hierarchy, summaries)
+        likelihood = lightened(data.likelihood.select([data.target]), lender.own[-1:])
+        prior = lender.prior(likelihood, rng)
+        posterior = MixturePosterior.of(likelihood, prior.beliefs, rng)
+        draws = posterior.draw(prior.chance, n, rng)
+        if not posterior.exact:
+            self._diagnostics.notes.append(_PARTLY_CORRECTED)
+        site = likelihood.settle(prior.beliefs[[posterior.chances(prior.chance).argmax()]])[0]
+        is_source = np.arange(len(data.frozen)) != data.target
+        self._summaries = replace(
+            summaries,
+            sites=summaries.sites.where(is_source, site),
+            own_sites=summaries.own_sites.where(is_source, site),
+        )
+        return draws
+
+    def _lender(self, target: int, hierarchy: Hierarchy, summaries: DomainSummaries) -> Lender:
+        sources = self._source_positions(target)
+        return Lender(
+            layout=summaries.layout,
+            population=hierarchy.population(target),
+            sources=hierarchy.own_posteriors(summaries)[sources],
+            outlying=1 - summaries.follows[sources],
+            reach=summaries.totals.reach(self._family())[target],
+            # With no rows to judge by, a target is drawn from the population like any new domain.
+            robust_weight=self._robust_weight() * (summaries.totals.rows[target] > 0),
+        )
+
+    def _source_positions(self, target: int) -> np.ndarray:
+        labelled = np.flatnonzero(self._summaries.totals.rows)
+        return labelled[labelled != target]
+
+    def _as_hierarchy(self, draws: xr.Dataset, data: LinearData | DomainSummaries) -> Hierarchy:
+        return Hierarchy(draws, data.layout, data.members, self._covariance(data))
+
+    def _covariance(self, data: LinearData | DomainSummaries) -> str:
+        return self.covariance if data.layout.slopes.any() else "scalar"
+
+    def _build(self, data: LinearData) -> pm.Model:
+        pilot, members, layout = data.pilot, data.sources()[1], data.layout
+        sites = (each.times(members.power) for each in (pilot.sites, pilot.own_sites))
+        names = pd.Index(self._weight_names())
+        coords = {"weight": names, "slope": names[layout.slopes], "domain": self.domains_}
+        if self.tasks is not None:
+            coords["task"] = self._task_names()
+        return self._model_function()(
+            summarise(*sites, layout, members, layout.low_rank(self._covariance(data))),
+            layout,
+            Guide.of(pilot, layout),
+            coords=coords,
+            covariance=self._covariance(data),
+            sigma_scale=data.family.unit if data.family.has_sigma else None,
+        )
+
+    def _model_for(self, data: LinearData) -> pm.Model:
+        known = self._hyperparameters(data)
+        coefficients = [INTERCEPT, *(column.name for column in self._design.schema.columns)]
+        priors = {
+            name: prior for name, prior in (self.priors or {}).items() if name not in coefficients
+        }
+        if unknown := [name for name in priors if name not in known]:
+            raise ValueError(
+                f"priors names {unknown}, but the model's variables are {known}, and its "
+                f"coefficients are {coefficients[:20]}."
+            )
+        return with_priors(self._build(data), priors)
+
+    def _hyperparameters(self, data: LinearData) -> list[str]:
+        """The variables that matter under these options. The others keep the graph the same."""
+        scatters = self.borrowing != "power"
+        matters = {
+            "tau_intercept": scatters,
+            "tau_slope": scatters and data.layout.slopes.any(),
+            "correlation": scatters and self._covariance(data) == "full",
+            "tau_task": self.tasks is not None,
+            "slope_size": data.layout.plain.any(),
+            "sigma": data.family.has_sigma,
+            "sigma_spread": data.family.has_sigma,
+        }
+        return [name for name, used in matters.items() if used]
+
+    @property
+    def priors_(self) -> dict[str, str]:
+        """The prior in force for each hyperparameter, and for each coefficient that was given one."""
+        if "_priors" not in vars(self):
+            described = describe_priors(self.model_)
+            self._priors = {name: described[name] for name in self._hyperparameters(self._training)}
+            for name, (mean, sd) in self._coefficient_priors(self._design).items():
+                self._priors[name] = f"Normal({mean:.4g}, {sd:.4g})"
+        return self._priors
+
+    def _auto_engine(self, data: LinearData) -> Settings:
+        weights, rank = len(data.layout.mean), len(data.layout.low_rank(self._covariance(data)))
+        rows = np.minimum(data.totals.rows * data.family.outputs, weights)
+        work = rows[np.arange(len(rows)) != data.target].sum() * (weights + 3 * rank**2)
+        if work > _TOO_HEAVY:
+            return ADVI()
+        return NUTS(draws=600 if work > _HEAVY else 1000, tune=300)
+
+    def _structure(self, data: LinearData) -> Structure:
+        def identified(draws: xr.Dataset) -> xr.Dataset:
+            names = [*self._hyperparameters(data), "w0", "w_task", "sigma_domain"]
+            judged = draws[[name for name in names if name in draws and name != "correlation"]]
+            some = {
+                dim: slice(None, None, 1 + size // (10 if dim == "domain" else _JUDGED_ENTRIES))
+                for dim, size in judged.sizes.items()
+                if dim not in ("chain", "draw")
+            }
+            return judged.isel(some)
+
+        return Structure(identified=identified, start=lambda rng: self._start(data, rng))
+
+    def _start(self, data: LinearData, rng: np.random.Generator) -> dict[str, Any]:
+        """Near the pilot's estimate, since a start far away can settle on a minority of sources."""
+        pilot, layout = data.pilot, data.layout
+        typical = np.average(
+            pilot.sigma_estimate, weights=np.minimum(pilot.sigma_precision, 50) + 1e-9
+        )
+        scales = {
+            "tau_intercept": pilot.spread[0],
+            "tau_slope": pilot.spread[layout.relation][0],
+            "sigma": np.exp(typical) if pilot.sigma_precision.any() else layout.unit,
+            "sigma_spread": TYPICAL_SIGMA_SPREAD,
+        }
+        return {
+            name: scale * rng.lognormal(0, 0.2)
+            for name, scale in scales.items()
+            if name in self._hyperparameters(data) and name not in (self.priors or {})
+        }
