@@ -17,6 +17,7 @@ from bayes_transfer.evaluation.folds import TargetKFold
 from bayes_transfer.evaluation.importance import ImportanceWeighted
 from bayes_transfer.evaluation.pairs import PairwiseTransfer, pairwise_transfer
 from bayes_transfer.evaluation.ranking import Comparison
+from bayes_transfer.evaluation.robustness import Sensitivity, sensitivity
 from bayes_transfer.evaluation.separation import best_chain, domain_distances
 from bayes_transfer.evaluation.suggestions import suggest
 from bayes_transfer.evaluation.tca import TCA
@@ -33,6 +34,7 @@ __all__ = [
     "LearningCurve",
     "PairwiseTransfer",
     "Pooled",
+    "Sensitivity",
     "SourceOnly",
     "SourcePrediction",
     "TargetKFold",
@@ -44,5 +46,6 @@ __all__ = [
     "domain_distances",
     "learning_curve",
     "pairwise_transfer",
+    "sensitivity",
     "suggest",
 ]

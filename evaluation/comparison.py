@@ -14,7 +14,14 @@ from bayes_transfer.evaluation.flat import FlatModel
 from bayes_transfer.evaluation.folds import TargetKFold
 from bayes_transfer.evaluation.problem import Problem
 from bayes_transfer.evaluation.ranking import POOLED, SOURCE_ONLY, TARGET_ONLY, Comparison
-from bayes_transfer.evaluation.scoring import Models, configured, held_out_scores, named, scorable
+from bayes_transfer.evaluation.scoring import (
+    Models,
+    configured,
+    held_out_scores,
+    named,
+    scorable,
+    seeded,
+)
 from bayes_transfer.evaluation.suggestions import (
     require_known,
     suitable_predictors,
@@ -70,7 +77,7 @@ def compare(
     require_known(options, chosen)
     seed = int(np.random.default_rng(random_state).integers(2**32))
     shared = {"domain": domain, "target": target, "progress": progress, **options}
-    chosen = {name: _seeded(configured(model, **shared), seed) for name, model in chosen.items()}
+    chosen = {name: seeded(configured(model, **shared), seed) for name, model in chosen.items()}
 
     fitted = {
         name: configured(model).fit(problem.X, problem.y, **problem.routing)
@@ -86,11 +93,6 @@ def compare(
     splits = scorable(problem, splits) if classifies else splits
     scores = held_out_scores(candidates, problem, splits, n_jobs, progress)
     return Comparison(scores, candidates, fitted, problem, time, seed, n_jobs)
-
-
-def _seeded(model: Any, seed: int) -> Any:
-    unseeded = model.get_params(deep=False).get("random_state") is None
-    return configured(model, random_state=seed) if unseeded else model
 
 
 def _for_folds(fitted: TransferEstimator) -> TransferEstimator:

@@ -19,6 +19,7 @@ from bayes_transfer.evaluation.scoring import (
     estimate,
     held_out_scores,
     named,
+    seeded,
 )
 
 SCORES = {"log": "log score", "log_odds": "log odds of the right class"}
@@ -72,7 +73,8 @@ class LearningCurve:
         ax.set(xscale="log", xlabel="labelled target rows", ylabel=SCORES[self.score])
         ax.set_xticks(sizes, [f"{size:,}" for size in sizes])
         ax.minorticks_off()
-        ax.legend(frameon=False, title=f"filled: differs from {plots.literal(self.reference)}")
+        title = f"filled dots differ from\n{plots.literal(self.reference)}"
+        ax.legend(frameon=False, title=title, loc="center left", bbox_to_anchor=(1, 0.5))
         return ax
 
     def __repr__(self) -> str:
@@ -116,7 +118,7 @@ def learning_curve(
         "log", or "log_odds" of the right class, which rewards overconfidence.
     """
     models = {
-        name: configured(model, domain=domain, target=target)
+        name: seeded(configured(model, domain=domain, target=target), 0)
         for name, model in named(models).items()
     }
     reference = next(iter(models)) if reference is None else reference

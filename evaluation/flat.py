@@ -29,9 +29,10 @@ class FlatModel(Options):
         chosen = {"target": problem.in_target, "source": ~problem.in_target, "all": True}
         if self.rows not in chosen:
             raise ValueError(f"rows must be one of {list(chosen)}, not {self.rows!r}.")
-        part = problem.take(np.flatnonzero(problem.labelled & chosen[self.rows]))
+        # The other rows stay, unlabelled, so that every level of a feature is known.
+        labels = problem.y.where(problem.labelled & chosen[self.rows])
         self.model_ = configured(self.model, domain=self.domain, target=self.target)
-        self.model_.fit(part.features, part.y, domains=[self.target] * len(part.y))
+        self.model_.fit(problem.features, labels, domains=[self.target] * len(labels))
         return self
 
     def predict(self, X: Any, *, domains: Any = None) -> np.ndarray:

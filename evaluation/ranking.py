@@ -122,9 +122,7 @@ class Comparison:
             return "No labelled target row could be held out, so no method has a score."
         leader = self.table.index[0]
         luck = "" if leader == self.best_name else f" {leader} leads, but by no more than chance."
-        return (
-            f"Scored on {len(self._row_scores):,} held-out target rows. Use {self.best_name}.{luck}"
-        )
+        return f"Held-out target rows: {len(self._row_scores):,}. Use {self.best_name}.{luck}"
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Each method's gain over target-only, with a bar of ± 2 paired standard errors."""

@@ -35,6 +35,12 @@ def configured(model: Any, **options: Any) -> Any:
     return clone(model).set_params(**{name: options[name] for name in options.keys() & known})
 
 
+def seeded(model: Any, seed: int) -> Any:
+    """An unfitted copy, with this seed unless it has its own."""
+    own = model.get_params(deep=False).get("random_state")
+    return configured(model, random_state=seed if own is None else own)
+
+
 def held_out_scores(
     models: Mapping[str, Any],
     problem: Problem,
@@ -74,7 +80,7 @@ def estimate(*margins: pd.Series) -> tuple[float, float, float]:
         return mean, np.nan, np.nan
     variances = np.array([margin.sem() ** 2 for margin in margins])
     if not variances.any():
-        return mean, 0.0, float(mean == 0)
+        return mean, 0.0, 1.0 if mean == 0 else np.nan
     degrees = variances.sum() ** 2 / (variances**2 / [len(each) - 1 for each in margins]).sum()
     error = float(np.sqrt(variances.sum()))
     return mean, error, float(2 * stats.t.sf(abs(mean) / error, degrees))
