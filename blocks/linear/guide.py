@@ -6,6 +6,7 @@ import numpy as np
 
 from bayes_transfer.blocks.linear.layout import Layout
 from bayes_transfer.blocks.linear.pilot import Pilot
+from bayes_transfer.blocks.linear.sites import Array
 
 
 class Guide(NamedTuple):
@@ -31,17 +32,19 @@ class Guide(NamedTuple):
         basis, plain = np.eye(len(layout.mean)), np.ix_(layout.plain, layout.plain)
         axes = np.linalg.eigh(pilot.information.sum(axis=0)[plain]).eigenvectors
         basis[plain] = axes * np.sign(axes.sum(axis=0) + 1e-9)
-        scattered, floor = (
-            1
-            / (
-                np.vecdot(basis.T @ each, basis.T).clip(0) * layout.borrowed
-                + (1e3 * layout.unit) ** -2
-            )
-            for each in (pilot.information, pilot.pooled_information)
-        )
-        growth = (scattered - floor).clip(0) / pilot.spread**2
+
+        def variances(information: Array) -> Array:
+            precisions = np.vecdot(basis.T @ information, basis.T).clip(0) * layout.borrowed
+            return 1 / (precisions + (1e3 * layout.unit) ** -2)
+
+        floor = variances(pilot.pooled_information)
         return cls(
-            basis, pilot.centres @ basis, floor, growth, pilot.sigma_estimate, pilot.sigma_precision
+            basis=basis,
+            estimate=pilot.centres @ basis,
+            floor=floor,
+            growth=(variances(pilot.information) - floor).clip(0) / pilot.spread**2,
+            sigma_estimate=pilot.sigma_estimate,
+            sigma_precision=pilot.sigma_precision,
         )
 
     def variance(self, tau: Any) -> Any:

@@ -31,8 +31,8 @@ from bayes_transfer.inference.structure import Structure
 
 # The group of `idata_` for variables that would swamp a trace plot.
 DETAILS = "posterior_details"
-# Multiplications in one pass over the reduced rows, past which NUTS is shortened, then replaced.
-_HEAVY, _TOO_HEAVY = 2e4, 1e6
+# In multiplications for one pass over the reduced rows.
+_MOST_WORK_FOR_NUTS = 7e5
 _JUDGED_ENTRIES = 40
 _PARTLY_CORRECTED = (
     "The target has too many weights for its rows to correct its Gaussian approximation in full, "
@@ -178,9 +178,7 @@ class LinearFitting(LinearEncoding):
         weights, rank = len(data.layout.mean), len(data.layout.low_rank(self._covariance(data)))
         rows = np.minimum(data.totals.rows * data.family.outputs, weights)
         work = rows[np.arange(len(rows)) != data.target].sum() * (weights + 3 * rank**2)
-        if work > _TOO_HEAVY:
-            return ADVI()
-        return NUTS(draws=600 if work > _HEAVY else 1000, tune=300)
+        return ADVI() if work > _MOST_WORK_FOR_NUTS else NUTS(tune=300)
 
     def _structure(self, data: LinearData) -> Structure:
         def identified(draws: xr.Dataset) -> xr.Dataset:

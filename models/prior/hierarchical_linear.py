@@ -34,7 +34,7 @@ from bayes_transfer.blocks.linear.collapsed import Summary, collapsed_likelihood
 from bayes_transfer.blocks.linear.guide import Guide
 from bayes_transfer.blocks.linear.layout import Layout
 from bayes_transfer.blocks.linear.pilot import TYPICAL_SIGMA_SPREAD
-from bayes_transfer.blocks.normal_hierarchy import normal_child
+from bayes_transfer.blocks.normal_hierarchy import normal_child, scatter
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.linear.outcomes import LinearClassifier, LinearRegressor
 
@@ -60,11 +60,11 @@ def hierarchical_linear(
         given_sd = np.where(np.isnan(layout.sd), 2.5 * layout.unit, layout.sd) * ~layout.plain
 
         # How far domains scatter around their mean.
-        tau_intercept = pm.HalfNormal("tau_intercept", 0.5 * unit)
+        tau_intercept = scatter("tau_intercept", 0.5 * unit)
         if covariance == "scalar":
-            tau_slope = alike = pm.HalfNormal("tau_slope", 0.5 * slope_unit)
+            tau_slope = alike = scatter("tau_slope", 0.5 * slope_unit)
         else:
-            each = pm.HalfNormal("tau_slope", 0.5 * slope_unit, dims="slope")
+            each = scatter("tau_slope", 0.5 * slope_unit, dims="slope")
             tau_slope, alike = (
                 each[pm.Data("slope_index", np.cumsum(layout.slopes) - 1)],
                 pt.zeros((), "float64"),
@@ -83,7 +83,7 @@ def hierarchical_linear(
         prior = pm.Data("w0_mean", layout.mean), plain * slope_size + pm.Data("w0_sd", given_sd)
         variance = guide.variance(tau)
         if "task" in coords:
-            tau_task = pm.HalfNormal("tau_task", unit) * (
+            tau_task = scatter("tau_task", unit) * (
                 intercept + (1 - intercept) * slope_unit / unit
             )
             precision = 1 / (variance + tau_task**2)
