@@ -1,0 +1,128 @@
+"""Quick point estimates of factor loadings, from scatter matrices."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy import linalg, special
+
+_MAX_ROUNDS = 200
+# The chance that sampling noise alone turns any pair of factors.
+_FALSE_TURNS = 0.01
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """A point estimate for several groups, strongest factor first.
+
+    Attributes
+    ----------
+    direction
+        Factors × features, with a mean square of 1; zero for factors that were not found.
+    scale
+        Each factor's sd in each group.
+    noise
+        Each feature's noise variance.
+    information
+        The rows' worth of evidence on each factor. Its angle to another has about 1 / this variance.
+    """
+
+    direction: np.ndarray
+    scale: np.ndarray
+    noise: np.ndarray
+    information: np.ndarray
+
+
+def fit_pilot(scatter: np.ndarray, count: np.ndarray, n_factors: int) -> Pilot:
+    """Pooled factor analysis, rotated by varimax and then to suit the groups."""
+    loadings, noise = fit_factors(scatter.sum(axis=0) / count.sum(), count.sum(), n_factors)
+    loadings, variance = separate_factors(varimax(loadings), noise, scatter, count)
+    size = np.sqrt((loadings**2).mean(axis=1))
+    signal = variance * (loadings**2 / noise).sum(axis=1)
+    information = count @ (signal / (1 + signal)) ** 2
+    # Signs are free: make each factor's loadings mostly positive.
+    direction = loadings / np.copysign(size, (loadings**3).sum(axis=1))[:, None]
+    order, spare = np.argsort(-size), (0, n_factors - len(size))
+    return Pilot(
+        np.pad(direction[order], (spare, (0, 0))),
+        np.pad((size * np.sqrt(variance))[:, order], ((0, 0), spare)),
+        noise,
+        np.pad(information[order], spare),
+    )
+
+
+def fit_factors(
+    covariance: np.ndarray, n_rows: float, max_factors: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Loadings (factors × features) and noise variances, near maximum likelihood.
+
+    Only factors that stand clear of sampling noise are kept.
+    """
+    variance = noise = np.diag(covariance)
+    n_features = len(variance)
+    rank = np.arange(min(max_factors, n_features))
+    # The greatest eigenvalue of the noise that stronger factors leave, by Marchenko and Pastur's law.
+    edge = (1 + np.sqrt((n_features - rank) / np.maximum(n_rows - 1 - rank, 1))) ** 2
+    for _ in range(_MAX_ROUNDS):
+        sd = np.sqrt(noise)
+        values, vectors = linalg.eigh(
+            covariance / np.outer(sd, sd), subset_by_index=(n_features - len(rank), n_features - 1)
+        )
+        clear = np.logical_and.accumulate(values[::-1] > edge)[::-1]
+        loadings = (vectors[:, clear] * np.sqrt(values[clear] - 1)).T * sd
+        left = variance - (loadings**2).sum(axis=0)
+        # Without a floor one factor may copy one feature, and take all its noise.
+        floor = (0.1 * np.mean(left / variance) + 1e-4) * variance
+        previous, noise = noise, np.maximum(left, floor)
+        if np.abs(noise / previous - 1).max() < 0.1 / np.sqrt(n_rows):
+            break
+    return loadings, noise
+
+
+def varimax(loadings: np.ndarray) -> np.ndarray:
+    """The rotation of the loadings in which each factor has a few large ones (Kaiser 1958)."""
+    rotated = loadings
+    for _ in range(_MAX_ROUNDS):
+        slope = rotated**3 - rotated * (rotated**2).mean(axis=1, keepdims=True)
+        left, _, right = np.linalg.svd(slope @ loadings.T)
+        previous, rotated = rotated, left @ right @ loadings
+        if np.allclose(rotated, previous, atol=1e-4):
+            break
+    return rotated
+
+
+def separate_factors(
+    loadings: np.ndarray, noise: np.ndarray, scatter: np.ndarray, count: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pooled loadings rotated to suit every group, and each factor's variance in each group.
+
+    Two factors are turned if their scores are significantly correlated within groups, by the angle
+    of Cardoso and Souloumiac's joint diagonalisation. That tells private factors from shared ones,
+    and leaves the rotation alone where the groups do not differ.
+    """
+    weighted = loadings / noise
+    error = np.linalg.inv(weighted @ loadings.T)
+    scoring = error @ weighted
+    # One pseudo-row of the pooled fit keeps a group with no rows at variances of one.
+    identity, rows = np.eye(len(error)), count[:, None, None]
+    signal = (scoring @ scatter @ scoring.T - rows * error + identity) / (rows + 1)
+    pairs = list(combinations(range(len(error)), 2))
+    critical = special.chdtri(max((count > 1).sum() - 1, 1), _FALSE_TURNS / max(len(pairs), 1))
+    rotation, turning = identity.copy(), set()
+    for _ in range(_MAX_ROUNDS):
+        previous = rotation.copy()
+        for pair in pairs:
+            axes = rotation[list(pair)]
+            (first, overlap), (_, second) = np.moveaxis(axes @ signal @ axes.T, 0, -1)
+            errors = np.diag(axes @ error @ axes.T)
+            squared = overlap**2 / ((first + errors[0]) * (second + errors[1]))
+            if -count @ np.log1p(-squared.clip(max=0.999)) > critical:
+                turning.add(pair)
+            if pair in turning:
+                gap, twice = np.sqrt(count) * (first - second), np.sqrt(count) * 2 * overlap
+                angle = np.arctan2(2 * gap @ twice, gap @ gap - twice @ twice) / 4
+                cos, sin = np.cos(angle), np.sin(angle)
+                rotation[list(pair)] = np.array([[cos, sin], [-sin, cos]]) @ axes
+        if np.allclose(rotation, previous, atol=5e-3):
+            break
+    return rotation @ loadings, np.einsum("ik,gkl,il->gi", rotation, signal, rotation).clip(min=0)

@@ -1,0 +1,210 @@
+"""The Gaussian with covariance Σ = WᵀW + diag(noise), for loadings W of factors × features.
+
+With A = W / noise and M = I + AWᵀ, both |Σ| = |M|·Π noise and Σ⁻¹ = diag(1 / noise) − AᵀM⁻¹A need
+only a factors × factors inverse. M is also the precision of a row's factor scores.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import grad_not_implemented
+from pytensor.graph import Apply, Op
+from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
+
+# Compiled graphs are cached under this number, not under the kernel's source.
+_KERNEL_VERSION = 1
+_LOG_TWO_PI = np.log(2 * np.pi)
+_kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+
+
+def low_rank_logp(
+    directions: Any, scales: Any, noise: Any, shift: Any, scatter: Any, count: Any
+) -> Any:
+    """The log likelihood of several groups of rows, at a cost that is free of their number.
+
+    Parameters
+    ----------
+    directions, scales
+        Factors × features, and groups × factors. Group g has W = scales[g, :, None] * directions.
+    noise
+        Variances, as groups × features.
+    shift, scatter, count
+        Group g's `count[g]` rows have scatter `scatter[g] + outer(shift[g], shift[g])` about the
+        model's mean. `scatter` and `count` are data, and have no gradient.
+    """
+    return LowRankGaussian()(directions, scales, noise, shift, scatter, count)[0]
+
+
+class LowRankGaussian(Op):
+    """`low_rank_logp` and its gradients for the first four inputs, in one pass."""
+
+    __props__ = ()
+
+    def make_node(self, *inputs: Any) -> Apply:
+        tensors = [pt.as_tensor(value).astype("float64") for value in inputs]
+        return Apply(self, tensors, [pt.dscalar(), *(tensor.type() for tensor in tensors[:4])])
+
+    def perform(self, node: Apply, inputs: Any, outputs: Any) -> None:
+        results = _logp_and_gradients(*(np.array(value, order="C") for value in inputs))
+        for output, result in zip(outputs, results, strict=True):
+            output[0] = np.asarray(result)
+
+    def infer_shape(self, node: Apply, shapes: Any) -> list[Any]:
+        return [(), *shapes[:4]]
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+        data = [grad_not_implemented(self, position, inputs[position]) for position in (4, 5)]
+        return [*(cotangents[0] * gradient for gradient in outputs[1:]), *data]
+
+
+@register_funcify_default_op_cache_key(LowRankGaussian)
+def _(op: Op, node: Apply, **kwargs: Any) -> tuple[Callable[..., Any], int]:
+    @numba_njit
+    def low_rank_gaussian(
+        directions: Any, scales: Any, noise: Any, shift: Any, scatter: Any, count: Any
+    ) -> Any:
+        packed = np.ascontiguousarray
+        logp, by_direction, by_scale, by_noise, by_shift = _logp_and_gradients(
+            packed(directions),
+            packed(scales),
+            packed(noise),
+            packed(shift),
+            packed(scatter),
+            packed(count),
+        )
+        return np.array(logp), by_direction, by_scale, by_noise, by_shift
+
+    return low_rank_gaussian, _KERNEL_VERSION
+
+
+@_kernel
+def _logp_and_gradients(
+    directions: Any, scales: Any, noise: Any, shift: Any, scatter: Any, count: Any
+) -> Any:
+    """With S the scatter and B = M⁻¹A, the gradient for Σ is ½(Σ⁻¹SΣ⁻¹ − nΣ⁻¹), and WΣ⁻¹ = B."""
+    n_factors, n_features = directions.shape
+    logp = 0.0
+    by_direction, by_scale = np.zeros(directions.shape), np.zeros(scales.shape)
+    by_noise, by_shift = np.zeros(noise.shape), np.zeros(shift.shape)
+    wide, square = directions.shape, (n_factors, n_factors)
+    W, A, B = np.empty(wide), np.empty(wide), np.empty(wide)
+    M, BS, BSB, BSBA = np.empty(square), np.empty(wide), np.empty(square), np.empty(wide)
+    for g in range(len(count)):
+        n, u, precision = count[g], shift[g], 1 / noise[g]
+        for k in range(n_factors):
+            for j in range(n_features):
+                W[k, j] = scales[g, k] * directions[k, j]
+                A[k, j] = W[k, j] * precision[j]
+        np.dot(A, W.T, M)
+        logp -= n / 2 * _invert_plus_identity(M)
+        np.dot(M, A, B)
+        np.dot(B, scatter[g], BS)
+        for k in range(n_factors):
+            score = 0.0
+            for j in range(n_features):
+                score += B[k, j] * u[j]
+            for j in range(n_features):
+                BS[k, j] += score * u[j]
+                by_shift[g, j] += score * A[k, j]
+        np.dot(BS, B.T, BSB)
+        np.dot(BSB, A, BSBA)
+        for k in range(n_factors):
+            explained = along = 0.0
+            for j in range(n_features):
+                by_loading = BS[k, j] * precision[j] - BSBA[k, j] - n * B[k, j]
+                by_direction[k, j] += by_loading * scales[g, k]
+                by_noise[g, j] -= A[k, j] * (by_loading + BS[k, j] * precision[j]) / 2
+                along += by_loading * directions[k, j]
+                explained += A[k, j] * BS[k, j]
+            by_scale[g, k] = along
+            logp += explained / 2
+        for j in range(n_features):
+            squares = (scatter[g, j, j] + u[j] * u[j]) * precision[j]
+            logp -= (n * (_LOG_TWO_PI + np.log(noise[g, j])) + squares) / 2
+            by_noise[g, j] += (squares - n) * precision[j] / 2
+            by_shift[g, j] -= u[j] * precision[j]
+    return logp, by_direction, by_scale, by_noise, by_shift
+
+
+class Conditional(NamedTuple):
+    """What each row's observed cells imply. `variance` is that of each cell, so 0 where observed."""
+
+    log_density: np.ndarray
+    scores: np.ndarray
+    variance: np.ndarray
+
+
+def condition(loadings: np.ndarray, noise: np.ndarray, centred: np.ndarray) -> Conditional:
+    """Each row's log density and expected factor scores, with its NaN cells summed out."""
+    whitened = np.ascontiguousarray((loadings / np.sqrt(noise)).T)
+    rows = np.ascontiguousarray(centred)
+    return Conditional(*_condition(whitened, whitened.T @ whitened, noise.copy(), rows))
+
+
+@_kernel
+def _condition(whitened: Any, gram: Any, noise: Any, rows: Any) -> Any:
+    """`whitened` is Wᵀ / √noise. A row's M leaves out the features that it lacks."""
+    n_features, n_factors = whitened.shape
+    log_density, variance = np.empty(len(rows)), np.zeros(rows.shape)
+    scores, projected = np.zeros((len(rows), n_factors)), np.empty(n_factors)
+    sd, constant = np.sqrt(noise), _LOG_TWO_PI + np.log(noise)
+    complete = gram.copy()
+    complete_log_det = _invert_plus_identity(complete)
+    for i in range(len(rows)):
+        gaps = np.flatnonzero(np.isnan(rows[i]))
+        M, deviance = complete, complete_log_det
+        if len(gaps):
+            M = gram.copy()
+            for j in gaps:
+                for k in range(n_factors):
+                    for m in range(n_factors):
+                        M[k, m] -= whitened[j, k] * whitened[j, m]
+            deviance = _invert_plus_identity(M)
+        projected[:] = 0.0
+        for j in range(n_features):
+            cell = rows[i, j] / sd[j]
+            if np.isnan(cell):
+                variance[i, j] = noise[j] * (1 + _quadratic(M, whitened[j]))
+                continue
+            deviance += constant[j] + cell * cell
+            for k in range(n_factors):
+                projected[k] += cell * whitened[j, k]
+        for k in range(n_factors):
+            for m in range(n_factors):
+                scores[i, m] += M[k, m] * projected[k]
+        log_density[i] = (_quadratic(M, projected) - deviance) / 2
+    return log_density, scores, variance
+
+
+@_kernel
+def _quadratic(matrix: Any, vector: Any) -> float:
+    total = 0.0
+    for k in range(len(vector)):
+        for m in range(len(vector)):
+            total += vector[k] * matrix[k, m] * vector[m]
+    return total
+
+
+@_kernel
+def _invert_plus_identity(M: Any) -> float:
+    """Overwrite M with (I + M)⁻¹ and return log |I + M|, by Gauss-Jordan elimination.
+
+    At these sizes it is faster than LAPACK, and it gives NaN where LAPACK would raise.
+    """
+    size, log_det = len(M), 0.0
+    for k in range(size):
+        M[k, k] += 1
+    for k in range(size):
+        log_det += np.log(M[k, k])
+        reciprocal, M[k, k] = 1 / M[k, k], 1.0
+        for j in range(size):
+            M[k, j] *= reciprocal
+        for i in range(size):
+            if i != k:
+                multiple, M[i, k] = M[i, k], 0.0
+                for j in range(size):
+                    M[i, j] -= multiple * M[k, j]
+    return log_det

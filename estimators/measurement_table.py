@@ -1,0 +1,84 @@
+"""A table of measurements as one array of floats, and back."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayes_transfer.estimators.columns import Column, Schema
+from bayes_transfer.estimators.frames import Table, is_frame
+from bayes_transfer.estimators.storage import storable
+from bayes_transfer.inference.limits import require_memory
+
+MAX_FEATURES = 2000
+
+
+@storable
+@dataclass(frozen=True)
+class MeasurementTable:
+    """The columns that are modelled, and the names of those left out as identifiers."""
+
+    columns: tuple[Column, ...]
+    identifiers: tuple[Hashable, ...]
+
+    @classmethod
+    def learn(cls, X: Table) -> Self:
+        if X.shape[1] > MAX_FEATURES:
+            raise ValueError(
+                f"X has {X.shape[1]:,} columns; the limit for factor analysis is {MAX_FEATURES:,}. "
+                "Keep those that vary most."
+            )
+        schema = Schema.learn(_dense(X))
+        if not schema.columns:
+            raise ValueError("X has no columns of measurements.")
+        # Booleans and categories of numbers are read as numbers; other categories are refused then.
+        columns = [
+            Column(each.name, "number") if each.kind == "category" else each
+            for each in schema.columns
+        ]
+        return cls(tuple(columns), schema.identifiers)
+
+    @property
+    def names(self) -> pd.Index:
+        return pd.Index([each.name for each in self.columns], name="feature", tupleize_cols=False)
+
+    def read(self, X: Table) -> np.ndarray:
+        """Rows × features, NaN where missing."""
+        frame = _dense(X)
+        return np.column_stack([each.numbers(frame) for each in self.columns])
+
+    def filled(self, X: Any, table: Table, values: np.ndarray) -> Any:
+        """A copy of `X`, which was read as `table`, with its missing cells taken from `values`."""
+        frame = _dense(table).copy()
+        for each, numbers in zip(self.columns, values.T, strict=True):
+            if frame[each.name].hasnans:
+                frame[each.name] = _in_kind(numbers, each.kind, frame[each.name])
+        if not is_frame(X):
+            return frame.to_numpy()
+        whole = X.copy() if isinstance(X, pd.DataFrame) else X.to_pandas()
+        for name in self.names:
+            whole[name] = frame[name].array
+        return whole
+
+
+def _dense(X: Table) -> pd.DataFrame:
+    if isinstance(X, pd.DataFrame):
+        return X
+    rows, columns = X.shape
+    require_memory(
+        4 * 8 * rows * columns, "A dense copy of X", "Add its rows in parts with update()."
+    )
+    return pd.DataFrame(X.toarray())
+
+
+def _in_kind(numbers: np.ndarray, kind: str, original: pd.Series) -> pd.Series:
+    """Numbers as floats. Dates and durations, which were read as days, keep their known cells."""
+    if kind == "number":
+        return pd.Series(numbers)
+    times = pd.to_timedelta(pd.Series(numbers), unit="D").dt.round("s")
+    if kind == "duration":
+        return pd.to_timedelta(original).combine_first(times)
+    dates = pd.to_datetime(original, format="ISO8601")
+    return dates.combine_first((times + pd.Timestamp(0, tz="UTC")).dt.tz_convert(dates.dt.tz))

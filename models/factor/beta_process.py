@@ -1,0 +1,237 @@
+"""Factor analysis in which domains share one set of factors, and each switches some of them on.
+
+For domain d, factor k of K and feature j, with columns standardised by pooled statistics:
+
+    direction[k]     ~ Normal(anchor[k], spread[k])          mean square 1
+    beta[k]          ~ Beta(alpha / K, 1)                    how widely the factor is used
+    full_scale[k]    ~ LogNormal(log 0.25, 1)
+    scale[d, k]      ~ beta[k] · LogNormal(log full_scale[k], 0.25)             on
+                       + (1 − beta[k]) · HalfNormal(0.3 · full_scale[k])        off
+    typical_noise    ~ LogNormal(−1, 1)
+    feature_noise[j] ~ LogNormal(log typical_noise, 0.3)
+    domain_noise[d]  ~ LogNormal(0, 0.1)
+    noise[d, j]      ~ LogNormal(log(domain_noise[d] · feature_noise[j]), 0.1)
+    Σ[d]             = directionᵀ diag(scale[d]²) direction + diag(noise[d]² + 0.0001)
+    shift[d]         ~ LogNormal(log 0.2, 1)
+    mean[d]          ~ Normal(0, shift[d]² · Σ[d])
+    x                ~ Normal(mean[d], Σ[d])
+
+Switches, factor scores and means are summed out.
+
+What transfers: the directions, and the scales, noise and means as far as the domains agree.
+When it hurts: where domains are identical, plain pooling is slightly better; where the sources use
+up all the factors, none is left to be the target's own.
+Deviations: the paper switches factors on row by row. Here a soft switch acts on a whole domain, so
+the beta hierarchy has one level; and means, scales and noise are partly pooled. The anchors come
+from a pilot fit to the same data: they hold the rotation, which the likelihood barely identifies.
+
+Gupta, Phung & Venkatesh (2012). A Bayesian nonparametric joint factor model for learning shared
+and individual subspaces from multiple data sources.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from bayes_transfer.blocks.factor_estimates import Pilot
+from bayes_transfer.blocks.low_rank_gaussian import low_rank_logp
+from bayes_transfer.datasets import TransferSplit, split_domains
+from bayes_transfer.estimators.factor_checks import identified, truncation
+from bayes_transfer.estimators.factor_draws import FactorDraws
+from bayes_transfer.estimators.measurements import FactorModel, Measured
+from bayes_transfer.estimators.moments import Moments
+from bayes_transfer.inference.draws import flat_draws
+from bayes_transfer.inference.settings import ADVI, NUTS, Settings
+from bayes_transfer.inference.structure import Exchangeable, Structure
+
+ON_SPREAD, OFF_SCALE, NOISE_SPREAD, TYPICAL_SHIFT = 0.25, 0.3, 0.1, 0.2
+# Columns that copy one another would otherwise have no noise and an unbounded likelihood.
+NOISE_FLOOR = 1e-4
+# The anchors carry at most this share of what the data say about a direction.
+ANCHOR_WEIGHT = 1 / 9
+_MOST_WORK_FOR_NUTS = 150_000
+
+
+def beta_process_factors(
+    moments: Moments,
+    anchor: np.ndarray,
+    spread: np.ndarray,
+    *,
+    alpha: float,
+    domains: Sequence[Hashable],
+    features: Sequence[Hashable],
+) -> pm.Model:
+    """`moments` holds each domain's count, mean and scatter, of standardised columns."""
+    coords = {"domain": domains, "feature": features, "factor": range(len(anchor))}
+    with pm.Model(coords=coords) as model:
+        count = pm.Data("count", moments.count, dims="domain")
+        average = pm.Data("average", moments.mean, dims=("domain", "feature"))
+        scatter = pm.Data("scatter", moments.scatter)
+        anchor = pm.Data("anchor", anchor, dims=("factor", "feature"))
+        spread = pm.Data("spread", spread, dims="factor")
+        mass = pm.Data("alpha_per_factor", alpha / len(coords["factor"]))
+
+        direction = pm.Normal("direction", anchor, spread[:, None], dims=("factor", "feature"))
+        beta = pm.Beta("beta", mass, 1, dims="factor")
+        full_scale = pm.LogNormal("full_scale", np.log(0.25), 1, dims="factor")
+        # "Off" reaches up to "on", so that no valley lies between them for a sampler to cross.
+        on = pm.LogNormal.dist(pm.math.log(full_scale), ON_SPREAD)
+        off = pm.HalfNormal.dist(OFF_SCALE * full_scale)
+        switch = pm.math.stack([beta, 1 - beta], axis=-1)
+        scale = pm.Mixture("scale", switch, [on, off], dims=("domain", "factor"))
+
+        typical_noise = pm.LogNormal("typical_noise", -1, 1)
+        by_feature = pm.LogNormal("feature_noise", pm.math.log(typical_noise), 0.3, dims="feature")
+        by_domain = pm.LogNormal("domain_noise", 0, NOISE_SPREAD, dims="domain")
+        centre = pm.math.log(by_domain)[:, None] + pm.math.log(by_feature)
+        noise = pm.LogNormal("noise", centre, NOISE_SPREAD, dims=("domain", "feature"))
+
+        shift = pm.LogNormal("shift", np.log(TYPICAL_SHIFT), 1, dims="domain")
+        # With the mean summed out, a domain's average has covariance Σ · widening / count.
+        widening = 1 + count * shift**2
+        offset = average * pm.math.sqrt(count / widening)[:, None]
+        logp = low_rank_logp(direction, scale, noise**2 + NOISE_FLOOR, offset, scatter, count)
+        pm.Potential("rows", logp - average.shape[1] / 2 * pm.math.log(widening).sum())
+    return model
+
+
+def anchors(pilot: Pilot) -> tuple[np.ndarray, np.ndarray]:
+    """The prior mean and sd of the directions. A factor that the pilot did not find has 0 and 1."""
+    variance = 1 / (1 + ANCHOR_WEIGHT * pilot.information / len(pilot.noise))
+    return pilot.direction * np.sqrt(1 - variance)[:, None], np.sqrt(variance)
+
+
+def _start(pilot: Pilot, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    spread = anchors(pilot)[1][:, None]
+    scatter = np.where(spread < 1, spread / 3, 1) * rng.standard_normal(pilot.direction.shape)
+    scale, noise = np.maximum(pilot.scale, 0.02), np.sqrt(pilot.noise)
+    return {
+        "direction": pilot.direction + scatter,
+        "scale": scale,
+        "full_scale": scale.max(axis=0),
+        "typical_noise": np.median(noise),
+        "feature_noise": noise,
+        "domain_noise": np.ones(len(scale)),
+        "noise": noise,
+    }
+
+
+class BetaProcessFactorAnalysis(FactorModel):
+    """Factor analysis that learns which factors the domains share, and which are one domain's own.
+
+    Parameters
+    ----------
+    alpha
+        The mass of the beta process: the larger, the more factors a domain is expected to use.
+    """
+
+    alpha: float = 10.0
+
+    model_function = staticmethod(beta_process_factors)
+    paper = "Gupta, Phung & Venkatesh (2012)"
+
+    def _build(self, data: Measured) -> pm.Model:
+        if not 0 < self.alpha < np.inf:
+            raise ValueError(f"alpha must be a positive number, not {self.alpha!r}.")
+        return beta_process_factors(
+            data.moments,
+            *anchors(data.pilot),
+            alpha=self.alpha,
+            domains=self.domains_,
+            features=self._table.names,
+        )
+
+    def _structure(self, data: Measured) -> Structure:
+        # Only the factors without an anchor can trade places.
+        groups = tuple(k if known else -1 for k, known in enumerate(data.pilot.information))
+        return Structure(
+            exchangeable=(Exchangeable("factor", "direction", ("direction",), groups=groups),),
+            identified=partial(identified, moments=data.moments, target=self._target),
+            start=partial(_start, data.pilot),
+            truncation=truncation,
+        )
+
+    def _auto_engine(self, data: Measured) -> Settings:
+        n_domains, n_features = data.moments.mean.shape
+        work = n_domains * n_features * self.n_factors * (n_features + 3 * self.n_factors)
+        return NUTS(tune=400) if work < _MOST_WORK_FOR_NUTS else ADVI()
+
+    def _domain_draws(
+        self, draws: xr.Dataset, domain: int, count: float, mean: np.ndarray, at_most: int | None
+    ) -> FactorDraws:
+        if domain < draws.sizes["domain"]:
+            own = draws.isel(domain=domain)
+            scale, noise, shift = (
+                flat_draws(own[name], at_most) for name in ("scale", "noise", "shift")
+            )
+        else:
+            scale, noise, shift = _new_domain(draws, at_most, self._rng())
+        rows_behind_mean = count + shift**-2
+        return FactorDraws(
+            mean=np.outer(count / rows_behind_mean, mean),
+            mean_doubt=1 / rows_behind_mean,
+            direction=flat_draws(draws["direction"], at_most),
+            scale=scale,
+            noise=noise**2 + NOISE_FLOOR,
+        )
+
+    @staticmethod
+    def simulate(
+        relatedness: float = 1.0,
+        random_state: Any = None,
+        *,
+        n_sources: int = 2,
+        n_source_rows: int = 200,
+        n_target: int = 15,
+        n_features: int = 12,
+        n_shared: int = 2,
+        n_private: int = 1,
+    ) -> TransferSplit:
+        """Domains with private factors, and others that the target shares (1) or not (0)."""
+        rng = np.random.default_rng(random_state)
+        names = ["target", *(f"source {number + 1}" for number in range(n_sources))]
+        shared, unrelated = rng.normal(size=(2, n_shared, n_features))
+        private = rng.normal(size=(len(names), n_private, n_features))
+        own = relatedness * shared + np.sqrt(1 - relatedness**2) * unrelated
+        loadings = np.concatenate([[own, *[shared] * n_sources], private], axis=1)
+        mean, noise = (
+            rng.normal(0, 0.2, (len(names), n_features)),
+            rng.uniform(0.4, 0.7, n_features),
+        )
+        domain = np.repeat(np.arange(len(names)), [n_target + 200, *[n_source_rows] * n_sources])
+        scores = rng.normal(size=(len(domain), n_shared + n_private))
+        values = rng.normal(mean[domain] + np.einsum("nk,nkj->nj", scores, loadings[domain]), noise)
+        split = split_domains(
+            pd.DataFrame(values).add_prefix("x").assign(domain=np.array(names)[domain]),
+            domain="domain",
+            target="target",
+            n_target=n_target,
+            random_state=rng,
+            description="Simulated shared and private factors.",
+        )
+        covariance = loadings.swapaxes(1, 2) @ loadings + np.diag(noise**2)
+        by_domain = {"mean": mean, "loadings": loadings, "covariance": covariance}
+        truth = {key: dict(zip(names, values, strict=True)) for key, values in by_domain.items()}
+        return replace(split, truth=truth)
+
+
+def _new_domain(
+    draws: xr.Dataset, at_most: int | None, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The scale, noise and shift of a domain that was not in the model, from their priors."""
+    beta, full_scale, feature_noise = (
+        flat_draws(draws[name], at_most) for name in ("beta", "full_scale", "feature_noise")
+    )
+    on, off = rng.lognormal(0, ON_SPREAD, beta.shape), np.abs(rng.normal(0, OFF_SCALE, beta.shape))
+    domain_noise = rng.lognormal(0, NOISE_SPREAD, (len(beta), 1))
+    return (
+        full_scale * np.where(rng.random(beta.shape) < beta, on, off),
+        rng.lognormal(np.log(domain_noise * feature_noise), NOISE_SPREAD),
+        rng.lognormal(np.log(TYPICAL_SHIFT), 1, len(beta)),
+    )
