@@ -1,16 +1,21 @@
 """The ways in which sources may lend their counts to a target's naive Bayes tables."""
 
+import copy
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import gammaln, logsumexp
+from scipy.special import chdtrc, gammaln, logsumexp
 
 from bayes_transfer.blocks.count_tables import Tables, log_rising_sum_and_gradient
 
-# The states before the one "like source s" for each source, and their prior probabilities.
+# Three states follow no lender. The lenders are all sources pooled ("typical"), then each source.
 UNRELATED, BLIND, BLIND_WITH_CLASS_SIZES, TYPICAL, FIRST_SOURCE = range(5)
-_STATE_PRIOR = (1 / 4, 1 / 8, 1 / 8, 1 / 4)
+_NO_LENDER_PRIOR = (0.2, 0.2, 0.2)
+# Significance levels for a lender's relation: of the pooled sources, and of all sources together.
+_POOLED_LEVEL, _SOURCE_LEVEL = 0.05, 0.01
+# The log prior of a state that is ruled out. It is finite so that gradients stay defined.
+_NEVER = -1e30
 _TERMS_PER_BATCH = 2_000_000
 _TERMS_PER_GRADIENT = 4000
 _TARGETS_FOR_KAPPA = 8
@@ -31,6 +36,27 @@ class ClassTables(Tables):
         """Views of the class sizes, and of the rest as classes × all features' levels."""
         by_class = cells[..., self.n_classes :].reshape(*cells.shape[:-1], self.n_classes, -1)
         return cells[..., : self.n_classes], by_class
+
+    def class_blind(self, cells: np.ndarray) -> np.ndarray:
+        """The same class sizes, with every class given the features' overall frequencies."""
+        blind = cells.copy()
+        class_sizes, by_class = self.split(blind)
+        shares = class_sizes / np.maximum(class_sizes.sum(axis=-1, keepdims=True), 1)
+        by_class[:] = shares[..., None] * by_class.sum(axis=-2, keepdims=True)
+        return blind
+
+    def independence_p_value(self, cells: np.ndarray) -> np.ndarray:
+        """For each row of counts, Pearson's test that no feature depends on the class."""
+        if len(self.levels) == 1:
+            return np.ones(len(cells))
+        features, observed = Tables(self.levels[1:]), self.split(cells)[1]
+        by_level, by_class = observed.sum(axis=1), features.totals(observed)
+        shares = by_class / np.maximum(by_class.sum(axis=1, keepdims=True), 1e-300)
+        expected = by_level[:, None] * shares[..., features.of_cell]
+        statistic = ((observed - expected) ** 2 / np.maximum(expected, 1e-300)).sum(axis=(1, 2))
+        seen = (features.totals(np.sign(by_level)), np.sign(by_class).sum(axis=1))
+        freedom = np.prod(np.maximum(np.array(seen) - 1, 0), axis=0).sum(axis=1)
+        return np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), statistic), 1.0)
 
 
 class Terms(NamedTuple):
@@ -55,16 +81,37 @@ class Lenders:
         """`counts` is domains × cells; every domain but `target` is a source."""
         self.tables = tables
         source_counts = counts[np.arange(len(counts)) != target]
-        shared = np.zeros((FIRST_SOURCE, source_counts.shape[1]))
-        shared[BLIND:] = source_counts.sum(axis=0)
-        class_sizes, by_class = tables.split(shared)
-        by_class[BLIND:TYPICAL] = by_class[TYPICAL].mean(axis=0)
-        class_sizes[BLIND] = 0
-        self.lent = np.concatenate([shared, source_counts])
+        lenders = np.concatenate([source_counts.sum(axis=0, keepdims=True), source_counts])
+        self.lent = np.concatenate([np.zeros((TYPICAL, counts.shape[1])), lenders])
+        # The class-blind states lend one row per level, so they cannot hide the target's own relation.
+        blind = tables.class_blind(lenders[0])
+        self.lent[BLIND:TYPICAL] = (
+            blind
+            * np.minimum(1, tables.sizes / np.maximum(tables.totals(blind), 1))[tables.of_cell]
+        )
+        tables.split(self.lent)[0][BLIND:TYPICAL] = [[0], [1]] * tables.split(blind)[0]
         self.totals = tables.totals(self.lent)
-        like_one = np.full(len(source_counts), 1 - sum(_STATE_PRIOR)) / len(source_counts)
-        prior = np.concatenate([_STATE_PRIOR, like_one])
-        self.log_prior = np.log(prior / prior.sum())
+
+        n_sources = max(1, len(source_counts))
+        self.lender_prior = np.append(1 / 2, np.full(len(source_counts), 1 / (2 * n_sources)))
+        # A lender whose features say nothing of its own classes would only flatten the target's.
+        level = np.append(_POOLED_LEVEL, np.full(len(source_counts), _SOURCE_LEVEL / n_sources))
+        self.has_relation = tables.independence_p_value(lenders) < level
+        prior = np.append(
+            _NO_LENDER_PRIOR, (1 - sum(_NO_LENDER_PRIOR)) * self.lender_prior * self.has_relation
+        )
+        self.log_prior = np.log(
+            prior / prior.sum(), out=np.full(len(prior), _NEVER), where=prior > 0
+        )
+
+    def class_blind(self) -> Self:
+        """The same states with each lender's classes merged: its frequencies without its relation."""
+        twin = copy.copy(self)
+        twin.lent = np.concatenate(
+            [self.lent[:TYPICAL], self.tables.class_blind(self.lent[TYPICAL:])]
+        )
+        twin.totals = self.tables.totals(twin.lent)
+        return twin
 
     def terms(self, counts: np.ndarray) -> Terms:
         tables = self.tables
@@ -85,7 +132,10 @@ class Lenders:
         )
 
     def log_joint(self, kappa: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """log p(state, counts | κ), as draws × states, for κ of shape draws × features."""
+        return self.log_evidence(kappa, counts) + self.log_prior
+
+    def log_evidence(self, kappa: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """log p(counts | state, κ), as draws × states, for κ of shape draws × features."""
         count, feature, *lent = self.terms(counts)
         evidence = []
         for batch in np.array_split(
@@ -93,7 +143,7 @@ class Lenders:
         ):
             prior = np.ascontiguousarray(concentration(batch[:, None, feature], *lent))
             evidence.append(log_rising_sum_and_gradient(prior, np.tile(count, (len(batch), 1)))[0])
-        return np.concatenate(evidence) + self.log_prior
+        return np.concatenate(evidence)
 
     def log_weights(
         self, kappa: np.ndarray, counts: np.ndarray, fitted: np.ndarray | None = None
@@ -144,13 +194,13 @@ def terms_for_kappa(
 ) -> tuple[Terms, np.ndarray]:
     """The terms and log state priors that κ is learned from, with a first axis of targets.
 
-    With no single target, a few domains across the range of sizes take the part in turn. States
+    With no single target, a few of the smaller domains take the part in turn. States
     that fit badly are left out here, to bound the cost of a gradient; prediction uses them all.
     """
     if target is None:
         by_size = np.argsort(tables.split(counts)[0].sum(axis=1), kind="stable")
         targets = by_size[
-            np.unique(np.linspace(0, len(counts) - 1, _TARGETS_FOR_KAPPA).astype(int))
+            np.unique(np.linspace(0, len(counts) // 2, _TARGETS_FOR_KAPPA).astype(int))
         ]
     else:
         targets = np.array([target])

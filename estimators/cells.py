@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +10,7 @@ from scipy import sparse
 from bayes_transfer.estimators.columns import Schema
 from bayes_transfer.estimators.frames import Table
 from bayes_transfer.estimators.storage import storable
+from bayes_transfer.estimators.vocabulary import Vocabulary
 
 # A numeric column with no more distinct values than this keeps each as a level.
 FEW_VALUES = 12
@@ -34,25 +35,33 @@ class Cells:
 
     schema: Schema
     edges: tuple[np.ndarray | None, ...]
-    words: Any = None
+    words: Vocabulary | None = None
 
     @classmethod
     def learn(cls, X: Table, n_bins: int, text: Hashable) -> Self:
         if not isinstance(n_bins, int | np.integer) or n_bins < 2:
             raise ValueError(f"n_bins must be a whole number, at least 2, not {n_bins!r}.")
-        schema = Schema.learn(X)
+        if sparse.issparse(X):
+            return cls(Schema(()), (), Vocabulary.learn(X, text)[0])
+        words = None if text is None else Vocabulary.learn(X, text, stop_words=None)[0]
+        schema = Schema.learn(X if text is None else X.drop(columns=[text]))
         edges = [
             None if each.kind == "category" else _edges(each.numbers(X), n_bins)
             for each in schema.columns
         ]
-        return cls(schema, tuple(edges))
+        return cls(schema, tuple(edges), words)
 
     @property
     def features(self) -> list[Hashable]:
-        return [each.name for each in self.schema.columns]
+        names = [each.name for each in self.schema.columns]
+        return [*names, self.words.text or "words"] if self.words else names
 
     @property
     def levels(self) -> list[int]:
+        return [*self._column_levels, len(self.words.words)] if self.words else self._column_levels
+
+    @property
+    def _column_levels(self) -> list[int]:
         return [
             max(1, len(each.levels)) if edges is None else len(edges) + 1
             for each, edges in zip(self.schema.columns, self.edges, strict=True)
@@ -60,7 +69,12 @@ class Cells:
 
     def read(self, X: Table) -> sparse.csr_matrix:
         """Rows × all features' levels. A missing cell counts nowhere, which sums it out."""
-        firsts = np.cumsum([0, *self.levels])
+        if self.words is None:
+            return self._read_columns(X)
+        return sparse.hstack([self._read_columns(X), self.words.read(X)[0]], format="csr")
+
+    def _read_columns(self, X: Table) -> sparse.csr_matrix:
+        firsts = np.cumsum([0, *self._column_levels])
         columns = np.empty((X.shape[0], len(self.edges)), dtype=np.int32)
         for j, (values, edges) in enumerate(zip(self.schema.read(X), self.edges, strict=True)):
             codes = (

@@ -57,11 +57,16 @@ class Classifier(ClassifierMixin, LabelSuggester):
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         names = learn_names(y.mask(y.isin([""])), "y")
+        if len(names) < 2 and isinstance(y.dtype, pd.CategoricalDtype):
+            names = pd.Index(y.cat.categories.tolist())
         if pd.api.types.is_float_dtype(names) and not all(name.is_integer() for name in names):
             raise ValueError("Unknown label type: y is continuous, and a classifier needs classes.")
         if not 2 <= len(names) <= MAX_CLASSES:
             found = "one class" if len(names) == 1 else f"{len(names):,} classes"
-            raise ValueError(f"y has {found} over all domains; it needs 2 to {MAX_CLASSES:,}.")
+            raise ValueError(
+                f"y has {found} over all domains; it needs 2 to {MAX_CLASSES:,}. "
+                "A categorical y can name classes that no row has yet."
+            )
         # scikit-learn's metrics take the columns of predict_proba to be in sorted order.
         self.classes_ = (names if names.dtype == object else names.sort_values()).to_numpy()
         return self._class_positions(y)

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 from scipy import sparse
 from scipy.special import log_softmax
+from sklearn.utils import Tags
 
 from bayes_transfer.blocks.lending import ClassTables
 from bayes_transfer.blocks.redundancy import score_variances
@@ -41,7 +42,7 @@ class NaiveBayes(Classifier, TabularPredictor):
     n_bins
         Numeric columns with many distinct values are cut into this many bins of equal size.
     text
-        A column of raw strings, whose words are one more feature.
+        A column of raw strings, whose words are one more feature. A sparse `X` is taken as word counts.
     temperature
         The weight of the features' log likelihood in a prediction. With sources, "auto" discounts
         features for how much they repeat each other; 1 is textbook naive Bayes.
@@ -100,6 +101,12 @@ class NaiveBayes(Classifier, TabularPredictor):
         learned = min(1.0, independent / actual) if n_domains > 1 and actual > 1e-9 else 1.0
         self.temperature_ = float(learned if self.temperature == "auto" else self.temperature)
         return Counted(X, label, rows.domain, counts)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        tags.input_tags.sparse = True
+        return tags
 
     def _count(
         self, X: sparse.csr_matrix, label: np.ndarray, domain: Any = 0, n_domains: int = 1

@@ -2,7 +2,7 @@
 
     python -m benchmarks.quality.negative_transfer [MODEL ...] [--targets 20] [--data election ...]
 
-Each domain in a random sample plays the target with 2, 8 and 32 labelled rows. Its sources are
+Each domain in a random sample plays the target with 2, 8 and 32 random labelled rows. Its sources are
 real, or spoiled: outcomes shuffled within each source ("unrelated"), classes swapped or the
 outcome mirrored ("reversed"), or twenty reversed and one left alone ("one good"). Target-only and
 pooled are the same model without sources and without domains. Naive Bayes keeps its temperature
@@ -71,11 +71,13 @@ def trial(name: str, split: bt.TransferSplit, seed: int) -> dict[str, Any]:
         return -flat.log_density(X_test.drop(columns=split.domain), y_test).mean()
 
     # Unlabelled source rows still give the target-only model its bins, levels and scales.
-    own = y.where(X[split.domain] == split.target)
+    own = (y.astype("category") if is_classifier(model) else y).where(
+        X[split.domain] == split.target
+    )
     report = model.transfer_report()
     result = {
         "loss": -model.log_density(X_test, y_test).mean(),
-        "target only": baseline_loss(own) if own.nunique() > 1 else np.nan,
+        "target only": baseline_loss(own),
         "pooled": baseline_loss(y),
         "borrow": report.verdict == "borrow",
         "do not": report.verdict == "do not borrow",
@@ -102,7 +104,6 @@ def study(name: str, data: str, n_targets: int, seed: int, jobs: int) -> pd.Data
             domain=domain,
             target=target,
             n_target=size,
-            stratify=data in CLASSES,
             random_state=rng,
         )
         return spoiled(plain, trouble, rng)

@@ -8,8 +8,8 @@ that are lent to feature f. N are the sources' counts, n the target's.
 
 coupling="mixture" (the default) conditions on the sources, and judges them only by the target:
 
-    state      ~ typical ¼ | like source s, ¼ in all | class-blind ¼ | unrelated ¼
-    lent       = Σ_s N[s]  | N[s]                    | Σ_s N[s], mean over classes | 0
+    state      ~ typical 0.2 | like source s, 0.2 in all | class-blind 0.4       | unrelated 0.2
+    lent       = Σ_s N[s]    | N[s]                      | a few class-blind rows | 0
     θ[c, f]    ~ Dirichlet(1 + lent · κ[f] / (κ[f] + Σ_levels lent))
     x[f] | c   ~ Categorical(θ[c, f])
 
@@ -18,7 +18,8 @@ coupling="symmetric" is the paper's hierarchy, read as Dirichlet distributions:
     mean[c, f] ~ Dirichlet(1)
     θ[d, c, f] ~ Dirichlet(κ[f] · mean[c, f])        for every domain d
 
-θ and the state are summed out.
+θ and the state are summed out. A source, or their sum, is a possible state only if its own
+features depend on its classes.
 
 What transfers: the class-conditional frequencies of the sources that predict the target's rows.
 When it hurts: with no target labels a misleading source cannot be caught; and under "symmetric",
