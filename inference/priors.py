@@ -119,9 +119,8 @@ def _fitted_to(prior: Any, old: Any, original: Any) -> Any:
         if not _is_random(parameter) and np.isfinite(_value(parameter)).all()
     }
     if isinstance(prior.owner.op, RandomVariable):
-        prior = prior.owner.op(
-            *(numbers.get(each, each) for each in prior.owner.op.dist_params(prior.owner))
-        )
+        inputs = (numbers.get(each, each) for each in prior.owner.inputs)
+        prior = prior.owner.op.make_node(*inputs).default_output()
     shape, given = tuple(_value(original.shape)), tuple(_value(prior.shape))
     core = prior.owner.op.ndim_supp
     fits = len(given) <= len(shape) and all(

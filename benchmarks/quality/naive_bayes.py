@@ -35,7 +35,9 @@ def losses(state: str, seed: int) -> dict[str, float]:
     def answers(rows: pd.DataFrame) -> pd.DataFrame:
         return rows.assign(age=rows["age"] // 10).astype(str)
 
-    logistic = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression(max_iter=500))
+    logistic = make_pipeline(
+        OneHotEncoder(handle_unknown="ignore"), LogisticRegression(max_iter=500)
+    )
     proba = logistic.fit(answers(X), split.y).predict_proba(answers(X_test))
     return {
         "hierarchical": -model.log_density(X_test, split.y_test).mean(),
@@ -56,9 +58,15 @@ def label_choice(state: str, seed: int) -> dict[str, float]:
         pool, labels = split.X_test[in_pool], split.y_test[in_pool]
         model = bt.HierarchicalNaiveBayes(**split.arguments, inference=QUICK, random_state=seed)
         model.fit(split.X, split.y)
-        picks = {"suggested": model.suggest_labels(pool, 8), "random": rng.permutation(len(pool))[:8]}
+        picks = {
+            "suggested": model.suggest_labels(pool, 8),
+            "random": rng.permutation(len(pool))[:8],
+        }
         loss = {
-            how: -copy.copy(model).update(pool.iloc[rows], labels.iloc[rows]).log_density(split.X_test[~in_pool], split.y_test[~in_pool]).mean()
+            how: -copy.copy(model)
+            .update(pool.iloc[rows], labels.iloc[rows])
+            .log_density(split.X_test[~in_pool], split.y_test[~in_pool])
+            .mean()
             for how, rows in picks.items()
         }
         result |= {f"{trouble}: {how}": each for how, each in loss.items()}
@@ -67,8 +75,12 @@ def label_choice(state: str, seed: int) -> dict[str, float]:
 
 
 def main() -> None:
-    states = np.random.default_rng(0).permutation(sorted(bt.datasets.election_table()["state"].unique()))
-    table = pd.DataFrame([losses(state, seed) for seed, state in enumerate(states[:25])]).astype(float)
+    states = np.random.default_rng(0).permutation(
+        sorted(bt.datasets.election_table()["state"].unique())
+    )
+    table = pd.DataFrame([losses(state, seed) for seed, state in enumerate(states[:25])]).astype(
+        float
+    )
     table["minus logistic"] = table["hierarchical"] - table["pooled logistic"]
     print(table.agg(["mean", "sem"]).T.round(3))
     warnings.simplefilter("ignore", bt.InferenceWarning)

@@ -1,0 +1,48 @@
+# Every target builds the environment that it needs, in .venv. To choose a Python: make PYTHON=...
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+CANDIDATES := $(or $(PYTHON),python3.12 python3.13 python3.14 python3 python \
+	$(wildcard $(HOME)/.pyenv/versions/3.*/bin/python))
+PACKAGES := evaluation models estimators inference blocks datasets
+
+.PHONY: demo test lint types bench calibrate clean
+
+demo: .venv/has-data
+	$(BIN)/bayes-transfer demo
+
+test: .venv/has-test
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+lint: .venv/has-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# mypy does not follow the folder mapping in pyproject.toml, so it gets links shaped like the package.
+types: .venv/has-test
+	@rm -rf .typecheck && mkdir -p .typecheck/bayes_transfer
+	@cd .typecheck/bayes_transfer && ln -s ../../api/*.py $(addprefix ../../,$(PACKAGES)) .
+	MYPYPATH=.typecheck $(BIN)/mypy --package bayes_transfer
+
+bench: .venv/has-bench
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+calibrate: .venv/has-data
+	$(BIN)/python -m benchmarks.calibration $(ARGS)
+
+clean:
+	rm -rf .venv .typecheck build demo-output *.egg-info
+
+.venv/has-%: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing bayes-transfer[$*] into .venv"
+	@$(INSTALL) ".[$*]"
+	@touch $@
+
+$(BIN)/pip:
+	@for python in $(CANDIDATES); do \
+		if $$python -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null; then \
+			$$python -m venv --clear .venv && exit 0; \
+		fi; \
+	done; \
+	echo "bayes-transfer needs Python 3.12 or newer, with its venv module. Install it (python.org," \
+		"or 'apt install python3.12-venv'), or name it: make PYTHON=/path/to/python" >&2; \
+	exit 1
