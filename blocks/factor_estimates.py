@@ -23,13 +23,16 @@ class Pilot:
         Each factor's sd in each group.
     noise
         Each feature's noise variance.
+    noise_spread
+        The sd, between groups, of a feature's log noise, beyond each group's overall level.
     information
-        The rows' worth of evidence on each factor. Its angle to another has about 1 / this variance.
+        The rows' worth of evidence on each factor: about the precision of its angle to another.
     """
 
     direction: np.ndarray
     scale: np.ndarray
     noise: np.ndarray
+    noise_spread: float
     information: np.ndarray
 
 
@@ -47,6 +50,7 @@ def fit_pilot(scatter: np.ndarray, count: np.ndarray, n_factors: int) -> Pilot:
         np.pad(direction[order], (spare, (0, 0))),
         np.pad((size * np.sqrt(variance))[:, order], ((0, 0), spare)),
         noise,
+        _noise_spread(loadings.T @ loadings + np.diag(noise), scatter, count),
         np.pad(information[order], spare),
     )
 
@@ -61,7 +65,7 @@ def fit_factors(
     variance = noise = np.diag(covariance)
     n_features = len(variance)
     rank = np.arange(min(max_factors, n_features))
-    # The greatest eigenvalue of the noise that stronger factors leave, by Marchenko and Pastur's law.
+    # The greatest eigenvalue of the noise that stronger factors leave (Marchenko and Pastur).
     edge = (1 + np.sqrt((n_features - rank) / np.maximum(n_rows - 1 - rank, 1))) ** 2
     for _ in range(_MAX_ROUNDS):
         sd = np.sqrt(noise)
@@ -126,3 +130,20 @@ def separate_factors(
         if np.allclose(rotation, previous, atol=5e-3):
             break
     return rotation @ loadings, np.einsum("ik,gkl,il->gi", rotation, signal, rotation).clip(min=0)
+
+
+def _noise_spread(covariance: np.ndarray, scatter: np.ndarray, count: np.ndarray) -> float:
+    """DerSimonian and Laird's estimate, less three standard errors, from regression residuals."""
+    enough = count >= 3
+    freedom = (enough.sum() - 1) * (len(covariance) - 1)
+    if freedom <= 0:
+        return 0.0
+    precision = np.linalg.inv(covariance)
+    residual = ((precision @ scatter[enough]) * precision).sum(axis=2) / np.diag(precision)
+    log_sd = np.log(np.maximum(residual / count[enough, None], 1e-4)) / 2
+    weight = 4 / special.polygamma(1, (count[enough] - 1) / 2)
+    log_sd -= log_sd.mean(axis=1, keepdims=True)
+    log_sd -= weight @ log_sd / weight.sum()
+    excess = weight @ (log_sd**2).sum(axis=1) - freedom - 3 * np.sqrt(2 * freedom)
+    reach = (len(covariance) - 1) * (weight.sum() - weight @ weight / weight.sum())
+    return float(np.sqrt(max(excess, 0) / reach))

@@ -5,12 +5,12 @@ For domain d, factor k of K and feature j, with columns standardised by pooled s
     direction[k]     ~ Normal(anchor[k], spread[k])          mean square 1
     beta[k]          ~ Beta(alpha / K, 1)                    how widely the factor is used
     full_scale[k]    ~ LogNormal(log 0.25, 1)
-    scale[d, k]      ~ beta[k] · LogNormal(log full_scale[k], 0.25)             on
-                       + (1 − beta[k]) · HalfNormal(0.3 · full_scale[k])        off
+    scale[d, k]      ~ beta[k] · LogNormal(log full_scale[k], 0.15)             on
+                       + (1 − beta[k]) · HalfNormal(0.4 · full_scale[k])        off
     typical_noise    ~ LogNormal(−1, 1)
     feature_noise[j] ~ LogNormal(log typical_noise, 0.3)
-    domain_noise[d]  ~ LogNormal(0, 0.1)
-    noise[d, j]      ~ LogNormal(log(domain_noise[d] · feature_noise[j]), 0.1)
+    noise_level[d]   ~ StudentT(3, 0, 0.05)
+    noise[d, j]      ~ LogNormal(log feature_noise[j] + noise_level[d], noise_spread)
     Σ[d]             = directionᵀ diag(scale[d]²) direction + diag(noise[d]² + 0.0001)
     shift[d]         ~ LogNormal(log 0.2, 1)
     mean[d]          ~ Normal(0, shift[d]² · Σ[d])
@@ -22,8 +22,9 @@ What transfers: the directions, and the scales, noise and means as far as the do
 When it hurts: where domains are identical, plain pooling is slightly better; where the sources use
 up all the factors, none is left to be the target's own.
 Deviations: the paper switches factors on row by row. Here a soft switch acts on a whole domain, so
-the beta hierarchy has one level; and means, scales and noise are partly pooled. The anchors come
-from a pilot fit to the same data: they hold the rotation, which the likelihood barely identifies.
+the beta hierarchy has one level; and means, scales and noise are partly pooled. The anchors and
+noise_spread come from a pilot fit to the same data. The anchors hold the factors' rotation, which
+the likelihood barely identifies.
 
 Gupta, Phung & Venkatesh (2012). A Bayesian nonparametric joint factor model for learning shared
 and individual subspaces from multiple data sources.
@@ -50,7 +51,9 @@ from bayes_transfer.inference.draws import flat_draws
 from bayes_transfer.inference.settings import ADVI, NUTS, Settings
 from bayes_transfer.inference.structure import Exchangeable, Structure
 
-ON_SPREAD, OFF_SCALE, NOISE_SPREAD, TYPICAL_SHIFT = 0.25, 0.3, 0.1, 0.2
+ON_SPREAD, OFF_SCALE, NOISE_LEVEL_SPREAD, TYPICAL_SHIFT = 0.15, 0.4, 0.05, 0.2
+# Any wider, and a column that a few rows happen to agree on would get almost no noise.
+NOISE_SPREAD_RANGE = (0.05, 0.2)
 # Columns that copy one another would otherwise have no noise and an unbounded likelihood.
 NOISE_FLOOR = 1e-4
 # The anchors carry at most this share of what the data say about a direction.
@@ -63,6 +66,7 @@ def beta_process_factors(
     anchor: np.ndarray,
     spread: np.ndarray,
     *,
+    noise_spread: float,
     alpha: float,
     domains: Sequence[Hashable],
     features: Sequence[Hashable],
@@ -75,6 +79,7 @@ def beta_process_factors(
         scatter = pm.Data("scatter", moments.scatter)
         anchor = pm.Data("anchor", anchor, dims=("factor", "feature"))
         spread = pm.Data("spread", spread, dims="factor")
+        noise_spread = pm.Data("noise_spread", noise_spread)
         mass = pm.Data("alpha_per_factor", alpha / len(coords["factor"]))
 
         direction = pm.Normal("direction", anchor, spread[:, None], dims=("factor", "feature"))
@@ -88,9 +93,9 @@ def beta_process_factors(
 
         typical_noise = pm.LogNormal("typical_noise", -1, 1)
         by_feature = pm.LogNormal("feature_noise", pm.math.log(typical_noise), 0.3, dims="feature")
-        by_domain = pm.LogNormal("domain_noise", 0, NOISE_SPREAD, dims="domain")
-        centre = pm.math.log(by_domain)[:, None] + pm.math.log(by_feature)
-        noise = pm.LogNormal("noise", centre, NOISE_SPREAD, dims=("domain", "feature"))
+        level = pm.StudentT("noise_level", nu=3, sigma=NOISE_LEVEL_SPREAD, dims="domain")
+        centre = pm.math.log(by_feature) + level[:, None]
+        noise = pm.LogNormal("noise", centre, noise_spread, dims=("domain", "feature"))
 
         shift = pm.LogNormal("shift", np.log(TYPICAL_SHIFT), 1, dims="domain")
         # With the mean summed out, a domain's average has covariance Σ · widening / count.
@@ -117,7 +122,7 @@ def _start(pilot: Pilot, rng: np.random.Generator) -> dict[str, np.ndarray]:
         "full_scale": scale.max(axis=0),
         "typical_noise": np.median(noise),
         "feature_noise": noise,
-        "domain_noise": np.ones(len(scale)),
+        "noise_level": np.zeros(len(scale)),
         "noise": noise,
     }
 
@@ -131,7 +136,7 @@ class BetaProcessFactorAnalysis(FactorModel):
         The mass of the beta process: the larger, the more factors a domain is expected to use.
     """
 
-    alpha: float = 10.0
+    alpha: float = 30.0
 
     model_function = staticmethod(beta_process_factors)
     paper = "Gupta, Phung & Venkatesh (2012)"
@@ -142,6 +147,7 @@ class BetaProcessFactorAnalysis(FactorModel):
         return beta_process_factors(
             data.moments,
             *anchors(data.pilot),
+            noise_spread=float(np.clip(data.pilot.noise_spread, *NOISE_SPREAD_RANGE)),
             alpha=self.alpha,
             domains=self.domains_,
             features=self._table.names,
@@ -160,7 +166,7 @@ class BetaProcessFactorAnalysis(FactorModel):
     def _auto_engine(self, data: Measured) -> Settings:
         n_domains, n_features = data.moments.mean.shape
         work = n_domains * n_features * self.n_factors * (n_features + 3 * self.n_factors)
-        return NUTS(tune=400) if work < _MOST_WORK_FOR_NUTS else ADVI()
+        return NUTS(draws=1500, tune=400) if work < _MOST_WORK_FOR_NUTS else ADVI()
 
     def _domain_draws(
         self, draws: xr.Dataset, domain: int, count: float, mean: np.ndarray, at_most: int | None
@@ -225,13 +231,15 @@ def _new_domain(
     draws: xr.Dataset, at_most: int | None, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The scale, noise and shift of a domain that was not in the model, from their priors."""
-    beta, full_scale, feature_noise = (
-        flat_draws(draws[name], at_most) for name in ("beta", "full_scale", "feature_noise")
+    beta, full_scale, feature_noise, levels, noise = (
+        flat_draws(draws[name], at_most)
+        for name in ("beta", "full_scale", "feature_noise", "noise_level", "noise")
     )
+    noise_spread = np.std(np.log(noise / feature_noise[:, None]) - levels[:, :, None])
     on, off = rng.lognormal(0, ON_SPREAD, beta.shape), np.abs(rng.normal(0, OFF_SCALE, beta.shape))
-    domain_noise = rng.lognormal(0, NOISE_SPREAD, (len(beta), 1))
+    level = NOISE_LEVEL_SPREAD * rng.standard_t(3, (len(beta), 1))
     return (
         full_scale * np.where(rng.random(beta.shape) < beta, on, off),
-        rng.lognormal(np.log(domain_noise * feature_noise), NOISE_SPREAD),
+        rng.lognormal(np.log(feature_noise) + level, noise_spread),
         rng.lognormal(np.log(TYPICAL_SHIFT), 1, len(beta)),
     )
