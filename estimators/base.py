@@ -25,6 +25,8 @@ from bayes_transfer.inference.runner import Fit, fit_model
 from bayes_transfer.inference.settings import NUTS, Settings, as_settings
 from bayes_transfer.inference.structure import Structure
 
+_ATTACHED_BY_SKLEARN = ("_skl", "_metadata_request", "_parent_callback")
+
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
 class Options(BaseEstimator):
@@ -350,8 +352,11 @@ class TransferEstimator(Options):
 
     def _unfitted_state(self) -> dict[str, Any]:
         """The options, and what scikit-learn attaches to an estimator from outside."""
-        kept = {*self.__dataclass_fields__, "_metadata_request", "_sklearn_output_config"}
-        return {name: value for name, value in vars(self).items() if name in kept}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name in self.__dataclass_fields__ or name.startswith(_ATTACHED_BY_SKLEARN)
+        }
 
     def _cached_names(self) -> set[str]:
         kind = type(self)

@@ -129,7 +129,7 @@ class NaiveBayes(Classifier, TabularPredictor):
             log_proba[chosen] = self._predict_from(priors, counts, X[chosen])
         return log_proba
 
-    @cached_property
+    @property
     def _posterior(self) -> xr.Dataset:
         return self.idata_["posterior"].to_dataset()
 
