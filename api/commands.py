@@ -74,7 +74,7 @@ def predict(arguments: Namespace) -> None:
         found = pd.DataFrame(
             {"prediction": mean, "sd": sd, "lower": lower, "upper": upper}, X.index
         )
-    write_csv(kept.join(found, lsuffix="_kept"), sys.stdout)
+    write_csv(kept.join(found, suffixes=("_kept", "")), sys.stdout)
 
 
 def _chosen_model(name: str | None, problem: Problem, options: dict[str, Any]) -> Any:

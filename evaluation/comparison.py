@@ -111,8 +111,9 @@ def _baselines(model: Any, estimator: Any, problem: Problem, seed: int) -> Mappi
         rows |= {} if ids_clash else {SOURCE_ONLY: "source", POOLED: "all"}
         return {name: configured(FlatModel(model, kept), **settings) for name, kept in rows.items()}
     if estimator is None:
+        # Tf-idf rows have length 1, and so need a weaker penalty than standardised columns.
         estimator = (
-            LogisticRegression(max_iter=1000)
+            LogisticRegression(C=1 if settings.get("text") is None else 10, max_iter=1000)
             if is_classifier(model)
             else RidgeCV(alphas=np.logspace(-1, 3, 9))
         )

@@ -28,8 +28,8 @@ class Sensitivity:
     Attributes
     ----------
     table
-        Per setting: verdict, gain, rows borrowed with their interval, the mean prediction, and
-        whether the diagnostics passed.
+        Per setting: verdict, gain, rows borrowed, the mean prediction (for a classifier, the last
+        class's probability), their intervals, and whether the diagnostics passed.
     effects
         Per setting and `effect`, what `effects()` gives. Empty if the model has none.
     predictions
@@ -48,7 +48,7 @@ class Sensitivity:
         names = self._least_stable() if effects is None else list(effects)
         panels = {
             "rows borrowed": self.table[["borrowed_rows", "borrowed_lower", "borrowed_upper"]],
-            "mean prediction": self.table[["mean_prediction"] * 3],
+            "mean prediction": self.table[["mean_prediction", "mean_lower", "mean_upper"]],
         }
         for name in names:
             if name not in set(self.effects["effect"]):
@@ -77,6 +77,7 @@ class Sensitivity:
         ax.hlines(range(len(labels)), lower, upper, color=plots.BLUE)
         ax.plot(mean, range(len(labels)), "o", color=plots.BLUE)
         ax.set_yticks(range(len(labels)), labels)
+        ax.locator_params(axis="x", nbins=4)
         ax.set(title=title, ylim=(len(labels) - 0.5, -0.5))
         if ax.get_subplotspec().is_first_col():
             ax.set_ylabel(", ".join(self.varied))
@@ -139,11 +140,13 @@ def _conclusions(model: Any, problem: Problem, X_new: Any, prob: float) -> list[
     if is_classifier(model):
         predictions = pd.DataFrame(model.predict_proba(X_new), columns=model.classes_)
         predictions = predictions.add_prefix("probability_")
-        typical = predictions.iloc[:, -1].mean()
+        typical, interval = predictions.iloc[:, -1].mean(), np.full(2, np.nan)
     else:
         lower, upper = model.predict_interval(X_new, prob).T
         predictions = pd.DataFrame({"mean": model.predict(X_new), "lower": lower, "upper": upper})
         typical = predictions["mean"].mean()
+        tails = [(1 - prob) / 2, (1 + prob) / 2]
+        interval = np.quantile(model.predict_draws(X_new).mean(axis=1), tails)
     line = {
         "verdict": report.verdict,
         "gain": report.gain,
@@ -151,6 +154,8 @@ def _conclusions(model: Any, problem: Problem, X_new: Any, prob: float) -> list[
         "borrowed_lower": report.borrowed_rows_interval[0],
         "borrowed_upper": report.borrowed_rows_interval[1],
         "mean_prediction": typical,
+        "mean_lower": interval[0],
+        "mean_upper": interval[1],
         "diagnostics_ok": model.diagnostics().ok,
     }
     effects = model.effects(prob=prob) if hasattr(model, "effects") else pd.DataFrame()

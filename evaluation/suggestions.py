@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
@@ -13,9 +14,11 @@ from bayes_transfer.models import model_classes
 from bayes_transfer.models.catalogue import catalogue
 
 _WORDS_IN_PROSE = 5
+# A dense table of counts this wide may be a bag of words; past the second, a weight each is slow.
+_LEAST_WORDS, _MOST_WORDS_IN_TABLE = 30, 200
 _DESCRIPTIONS = {
     "table": "Each row has features",
-    "text": "The rows are texts or word counts",
+    "text": "The rows can be read as texts or word counts",
     "ratings": "Each row is a user's rating of an item",
     "measurements": "Every feature is a number",
 }
@@ -57,7 +60,7 @@ def suitable_models(problem: Problem, options: Mapping[str, Any]) -> dict[str, A
     suitable = [
         configured(model, **options)
         for model in everything.values()
-        if _takes_features(model, kinds, options) and _takes_outcome(model, problem, options)
+        if _takes_features(model, kinds, problem) and _takes_outcome(model, problem, options)
     ]
     suitable.sort(
         key=lambda model: (not _predicts(model), _is_preset(model), model.data_kind not in kinds)
@@ -94,17 +97,34 @@ def _kinds(problem: Problem, options: Mapping[str, Any]) -> set[str]:
     """The catalogue's kinds of data that these features can be."""
     X = problem.features
     if sparse.issparse(X):
-        return {"text", "table"} if ((X.data >= 0) & (X.data % 1 == 0)).all() else {"table"}
+        return _count_kinds(X.shape[1]) if _are_counts(X.data) else {"table"}
     if options.get("text") is not None:
         return {"text"}
     if {options.get("user", "user"), options.get("item", "item")} <= set(X.columns):
         return {"ratings"}
-    all_numbers = all(pd.api.types.is_numeric_dtype(dtype) for dtype in X.dtypes)
-    return {"table", "measurements"} if all_numbers and not problem.labelled.any() else {"table"}
+    if not all(pd.api.types.is_numeric_dtype(dtype) for dtype in X.dtypes):
+        return {"table"}
+    cells = X.to_numpy(dtype=float, na_value=np.nan)
+    is_bag = (
+        X.shape[1] >= _LEAST_WORDS and _are_counts(cells) and cells.max() > 1 and not cells.all()
+    )
+    kinds = _count_kinds(X.shape[1]) if is_bag else {"table"}
+    return kinds if problem.labelled.any() else kinds | {"measurements"}
 
 
-def _takes_features(model: Any, kinds: set[str], options: Mapping[str, Any]) -> bool:
-    return model.data_kind in kinds or (options.get("text") is not None and _has(model, "text"))
+def _are_counts(cells: np.ndarray) -> bool:
+    return bool(((cells >= 0) & (cells == cells.round())).all())
+
+
+def _count_kinds(width: int) -> set[str]:
+    return {"text", "table"} if width <= _MOST_WORDS_IN_TABLE else {"text"}
+
+
+def _takes_features(model: Any, kinds: set[str], problem: Problem) -> bool:
+    # A model with the option `text` reads a sparse matrix as word counts, and nothing else.
+    if _has(model, "text") and (sparse.issparse(problem.X) or kinds == {"text"}):
+        return "text" in kinds
+    return model.data_kind in kinds
 
 
 def _takes_outcome(model: Any, problem: Problem, options: Mapping[str, Any]) -> bool:
