@@ -22,24 +22,25 @@ def normal_child(name: str, mean: Any, sd: Any, estimate: Any, precision: Any, *
 
 
 class FoldedScale(Transform):
-    """Sample a half-normal scale as x in c |sinh x|: logarithmic above c, and linear below it.
+    """Sample a HalfNormal(s) scale as x in s asinh(c |sinh x|), which is logarithmic from cs to s.
 
-    Data cannot tell tiny scales apart. On the log scale those make an endless plain, in which a
-    chain gets lost. Here c is a small share of the prior's own scale.
+    Below that range data cannot tell scales apart, and a logarithm makes an endless plain in which
+    chains get lost. Above it the prior would become a cliff. So at both ends this is linear.
     """
 
     name = "folded"
     ndim_supp = 0
-    _SHARE = 0.04
+    _C = 0.04
 
     def forward(self, value: Any, *inputs: Any) -> Any:
-        return pt.arcsinh(value / (self._SHARE * inputs[-1]))
+        return pt.arcsinh(pt.sinh(value / inputs[-1]) / self._C)
 
     def backward(self, value: Any, *inputs: Any) -> Any:
-        return self._SHARE * inputs[-1] * pt.abs(pt.sinh(value))
+        return inputs[-1] * pt.arcsinh(self._C * pt.abs(pt.sinh(value)))
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
-        return pt.log(self._SHARE * inputs[-1] * pt.cosh(value) / 2)
+        slope = self._C * pt.cosh(value) / pt.sqrt(1 + (self._C * pt.sinh(value)) ** 2)
+        return pt.log(inputs[-1] * slope / 2)
 
 
 def scatter(name: str, scale: Any, **dims: Any) -> Any:

@@ -36,7 +36,7 @@ class Summary(NamedTuple):
         Domains × 2, as follower and outlier: the misfit beyond those rows, and the log prior.
     count, sigma_site
         The rows whose noise is sigma; or else a domain's shift and precision in log sigma.
-    task
+    task_of
         Each domain's row of `mean`.
     """
 
@@ -51,7 +51,7 @@ class Summary(NamedTuple):
     log_chance: Any
     count: Any
     sigma_site: Any
-    task: Any
+    task_of: Any
 
 
 def summarise(
@@ -86,7 +86,7 @@ def summarise(
         log_chance=members.log_chances - sites.count[:, None] * np.log(2 * np.pi) / 2,
         count=sites.count,
         sigma_site=np.column_stack([sites.sigma_shift, sites.sigma_precision]),
-        task=members.task,
+        task_of=members.task,
     )
 
 
@@ -133,7 +133,7 @@ def _(op: Op, node: Apply, **kwargs: Any) -> tuple[Any, int]:
 def _value_and_gradients(
     mean: Array, tau: Array, L: Array, log_sigma: Array, X: Array, y: Array, first_row: Array,
     leverage: Array, loadings: Array, own_y: Array, own_variance: Array, leftover: Array,
-    log_chance: Array, count: Array, sigma_site: Array, task: Array,
+    log_chance: Array, count: Array, sigma_site: Array, task_of: Array,
 ) -> tuple[Array, Array, Array, Array, Array]:  # fmt: skip
     """A follower's residuals e are N(0, V + G G'), with V diagonal and G = loadings L."""
     weights, rank = X.shape[1], len(L)
@@ -146,7 +146,7 @@ def _value_and_gradients(
         first, n, t = (
             np.uint64(first_row[d]),
             np.uint64(first_row[d + 1] - first_row[d]),
-            np.uint64(task[d]),
+            np.uint64(task_of[d]),
         )
         noise = math.exp(2 * log_sigma[d]) if count[d] > 0 else 1.0
         inverse_noise = 1 / noise

@@ -1,7 +1,7 @@
 """The prior that the sources lend a target: a mixture of accounts of how it is related to them.
 
-Its relation between features and outcome follows the population, is like one source's, or is its
-own. In each case its level and noise are either lent too, or detached: left to vague priors.
+Each account says what the target's relation between features and outcome is. Under each, its level
+and noise are either lent too, or detached: left to vague priors.
 """
 
 from dataclasses import dataclass, replace
@@ -14,25 +14,28 @@ from bayes_transfer.blocks.linear.layout import OWN_SIGNALS, Layout
 from bayes_transfer.blocks.linear.likelihood import Likelihood
 from bayes_transfer.blocks.linear.mixture_posterior import systematic
 from bayes_transfer.blocks.linear.population import Population
-from bayes_transfer.blocks.linear.sites import Array, Gaussians
+from bayes_transfer.blocks.linear.sites import Array, Gaussians, Stack
 
-FOLLOWS, LIKE_ONE, OWN = "follows the population", "is like one source", "has its own"
-# The share of `robust_weight` that goes to being like one source.
-_LIKE_ONE_SHARE = 0.25
+FOLLOWS = "follows the population"
+LIKE_ONE = "is like one source"
+MIRRORED = "is the population's, reversed"
+RESCALED = "is its own, plus some multiple of the population's"
+OWN = "is its own"
+# How `robust_weight` is shared out if there are slopes. Without any, all of it goes to OWN.
+_ALTERNATIVES = {LIKE_ONE: 0.15, MIRRORED: 0.2, RESCALED: 0.65}
 # The chance that a target which borrows its slopes is detached, per unit of `robust_weight`.
 _DETACHED = 0.4
 _SOURCES_TRIED = 6
 _MANY_WEIGHTS = 100
 
+# Gaussians, and each one's share of their mixture.
+type Mixture = tuple[Gaussians, Array]
+
 
 @dataclass(frozen=True)
-class TargetPrior:
-    """The mixture's components, with each one's account, and its prior chance.
+class Roles(Stack):
+    """Each component's account and prior chance, and its `share` among those of the same role."""
 
-    `share` is its chance among those of the same account that are equally `detached`.
-    """
-
-    beliefs: Gaussians
     account: Array
     detached: Array
     share: Array
@@ -49,6 +52,8 @@ class Lender:
         Draws of the target's prior as a follower.
     sources, outlying
         Each source's posterior from its own rows, and the probability that it is an outlier.
+    row_information
+        The precision in the weights of an average source row; for normal outcomes, at sigma 1.
     reach
         How much the target's own priors are widened; see `Layout.own_sd`.
     """
@@ -57,47 +62,37 @@ class Lender:
     population: Population
     sources: Gaussians
     outlying: Array
+    row_information: Array
     reach: Array
     robust_weight: float
 
-    def prior(self, likelihood: Likelihood, rng: np.random.Generator) -> TargetPrior:
+    def prior(self, likelihood: Likelihood, rng: np.random.Generator) -> tuple[Gaussians, Roles]:
         """The mixture. The target's `likelihood` only picks which sources are worth trying."""
-        weight, has_slopes = self.robust_weight, self.layout.slopes.any()
-        n = 4 if len(self.layout.mean) <= _MANY_WEIGHTS else 2
-        followers, shares = self.population.as_mixture(
-            self.layout, *(n, n) if has_slopes else (16, 1)
-        )
-        coarse = (
-            self.population.as_mixture(self.layout, 1, n) if has_slopes else (followers, shares)
-        )
-        equal = np.full(len(self.own), 1 / len(self.own))
-        own = self.typical[[0] * len(self.own)].overwritten(self.layout.relation, self.own)
-        like_weight = self._like_one_share * weight
-        accounts = [
-            (FOLLOWS, 1 - weight, _DETACHED * weight, (followers, shares), coarse),
-            (OWN, weight - like_weight, 0.5, (own, equal), (own, equal)),
-        ]
-        if like_weight:
-            tried = self._likely_sources(likelihood, rng)
-            accounts.append((LIKE_ONE, like_weight, _DETACHED * weight, tried, tried))
-        parts = []
-        for account, chance, apart, lent, (beliefs, share) in accounts:
-            parts.append((lent[0], account, False, lent[1], chance * (1 - apart) * lent[1]))
-            parts.append((self.detach(beliefs), account, True, share, chance * apart * share))
-        columns = (
-            np.concatenate([np.broadcast_to(part[i], len(part[0])) for part in parts])
-            for i in range(1, 5)
-        )
-        return TargetPrior(Gaussians.joined([part[0] for part in parts]), *columns)
+        beliefs, roles = [], []
+        for account, chance in self.chances.items():
+            apart = _DETACHED * self.robust_weight if account in (FOLLOWS, LIKE_ONE) else 0.5
+            lent, share = self._mixture(account, likelihood, rng)
+            # Once the level is forgotten, followers need fewer components.
+            kept = self.followers(detached=True) if account == FOLLOWS else (lent, share)
+            halves = (False, 1 - apart, lent, share), (True, apart, self.detach(kept[0]), kept[1])
+            for detached, half, gaussians, shares in halves:
+                labels = (np.full(len(shares), label) for label in (account, detached))
+                beliefs.append(gaussians)
+                roles.append(Roles(*labels, shares, chance * half * shares))
+        return Gaussians.joined(beliefs), Roles.joined(roles)
 
-    def account_weights(self, accounts: Array) -> Array:
-        """The chance of each of these accounts, given that the target borrows at all."""
-        like, follow = self._like_one_share * self.robust_weight, max(1 - self.robust_weight, 1e-9)
-        return np.where(accounts == LIKE_ONE, like, follow) / (like + follow)
-
-    @property
-    def _like_one_share(self) -> float:
-        return _LIKE_ONE_SHARE * self.layout.slopes.any()
+    @cached_property
+    def chances(self) -> dict[str, float]:
+        """The prior chance of each account. OWN is always there, as the yardstick."""
+        if not (self.robust_weight and self.layout.slopes.any()):
+            return {FOLLOWS: 1 - self.robust_weight, OWN: self.robust_weight}
+        # Sources with no clear relation would only lend the claim that nothing matters.
+        slopes = self.typical.mean[0] * self.layout.slopes
+        information = self.row_information * np.outer(self.layout.slopes, self.layout.slopes)
+        signal, doubt = slopes @ information @ slopes, (information * self.typical.cov[0]).sum()
+        follows = (1 - self.robust_weight) * np.clip(2 * signal / (signal + doubt or 1), 1 / 3, 1)
+        others = {account: share * self.robust_weight for account, share in _ALTERNATIVES.items()}
+        return {FOLLOWS: follows, **others, OWN: max(0, 1 - self.robust_weight - follows)}
 
     @cached_property
     def typical(self) -> Gaussians:
@@ -117,6 +112,18 @@ class Lender:
         near = replace(self.sources, cov=self.sources.cov + np.diag(scatter))
         return self.typical[[0] * len(near)].overwritten(self.layout.borrowed, near)
 
+    @cached_property
+    def source_chances(self) -> Array:
+        """Which source a target is like. Followers are spoken for already, so outliers get more."""
+        weights = self.outlying + 1 / len(self.sources)
+        return weights / weights.sum()
+
+    def followers(self, detached: bool) -> Mixture:
+        if not self.layout.slopes.any():
+            return self.population.as_mixture(self.layout, 16, 1)
+        n = 4 if len(self.layout.mean) <= _MANY_WEIGHTS else 2
+        return self.population.as_mixture(self.layout, 1 if detached else n, n)
+
     def detach(self, beliefs: Gaussians) -> Gaussians:
         """Keep what the beliefs say of the relation, and forget the rest."""
         return self.own[[-1] * len(beliefs)].overwritten(self.layout.relation, beliefs)
@@ -130,17 +137,26 @@ class Lender:
         cov = squares[:, slopes].mean(axis=1)[:, None, None] * np.eye(len(slopes))
         return self.detach(replace(beliefs, mean=0 * beliefs.mean, cov=cov))
 
-    def _likely_sources(
-        self, likelihood: Likelihood, rng: np.random.Generator
-    ) -> tuple[Gaussians, Array]:
+    def _mixture(self, account: str, likelihood: Likelihood, rng: np.random.Generator) -> Mixture:
+        if account == FOLLOWS:
+            return self.followers(detached=False)
+        if account == LIKE_ONE:
+            return self._likely_sources(likelihood, rng)
+        mean = self.typical.mean
+        relation = {
+            MIRRORED: replace(self.typical, mean=-mean),
+            RESCALED: replace(self.own, cov=self.own.cov + np.outer(mean, mean)),
+            OWN: self.own,
+        }[account]
+        n = len(relation)
+        return self.typical[[0] * n].overwritten(self.layout.relation, relation), np.full(n, 1 / n)
+
+    def _likely_sources(self, likelihood: Likelihood, rng: np.random.Generator) -> Mixture:
         """A sample of the sources by rough posterior, weighted so as to stand for them all."""
-        # Followers are spoken for already, so outliers get more of this account.
-        prior = self.outlying + 1 / len(self.sources)
-        prior /= prior.sum()
+        prior = self.source_chances
         sites, posterior = likelihood.settle(self.own[-1:])
         rough = sites.given(posterior.log_sigma).update(self.detach(self.like_each_source))
         proposal = softmax(np.log(prior) + rough.log_evidence)
         chosen, times = np.unique_counts(systematic(proposal, _SOURCES_TRIED, rng))
-        return self.like_each_source[chosen], (
-            prior[chosen] / proposal[chosen]
-        ) * times / _SOURCES_TRIED
+        shares = prior[chosen] / proposal[chosen] * times / _SOURCES_TRIED
+        return self.like_each_source[chosen], shares

@@ -32,6 +32,10 @@ class Sample(Stack):
     y: Array
     size: Array
 
+    @classmethod
+    def empty(cls, features: int) -> Self:
+        return cls(np.zeros((0, features)), *np.zeros((2, 0, 1)))
+
     def predictors(self, weights: Array) -> Array:
         """Draws × rows × outputs, from draws × weights."""
         by_output = weights.reshape(len(weights), self.X.shape[1], -1)
@@ -53,9 +57,8 @@ class Likelihood:
 
     @classmethod
     def of_sites(cls, family: Family, sites: Sites) -> Self:
-        features = sites.shift.shape[1] // family.outputs
         return cls(
-            family, [Sample(np.zeros((0, features)), *np.zeros((2, 0, 1)))] * len(sites), sites
+            family, [Sample.empty(sites.shift.shape[1] // family.outputs)] * len(sites), sites
         )
 
     @property

@@ -35,7 +35,7 @@ class Population:
         return replace(self, mean=mean, sd=sd, correlation=np.eye(len(self.low_rank)))
 
     def condition(self, sites: Sites, rng: np.random.Generator) -> tuple[Array, Array]:
-        """For each draw, weights given one site, and its log evidence less what only sigma moves."""
+        """For each draw, weights given one site, and the log evidence up to a term in sigma."""
         alike = np.ones(self.mean.shape[1])
         alike[self.low_rank] = 0
         rows, leverage = sites.as_rows(0).decorrelated(np.diag(alike))

@@ -68,7 +68,9 @@ class Gaussians(Stack):
 
 @dataclass(frozen=True)
 class Sites(Stack):
-    """log p(rows | w, u) = constant + shift·w - w·precision·w/2 + u sigma_shift - u² sigma_precision/2.
+    """Each is log p(rows | w, u), the sum of
+
+        constant + shift·w - w·precision·w / 2    and    sigma_shift u - sigma_precision u² / 2.
 
     Here u is log sigma. For normal outcomes the first three are instead the sufficient statistics
     -y'y/2, X'y and X'X of `count` rows, and `given` turns them into the form above.

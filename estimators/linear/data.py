@@ -67,7 +67,7 @@ class DomainSummaries:
 
 @dataclass(frozen=True)
 class LinearData:
-    """Rows with their domains, where `y` is NaN if unlabelled, and sites for rows no longer at hand.
+    """Rows with their domains (`y` is NaN if unlabelled), and sites for rows no longer at hand.
 
     `target` is the domain that the sources lend to. It is None if all borrow from each other, or
     if there are no sources.

@@ -152,7 +152,7 @@ def _learn_terms(
     levels, reference, widening = [_VALUE], _VALUE, 1.0
     if column.kind == "category":
         counts = np.bincount(values[typical & ~missing], minlength=len(column.levels))
-        # What the sources mostly have is the baseline of a column that is not borrowed: the control.
+        # A column that is not borrowed has as its baseline what most sources have: the control.
         reference = int(counts.argmax()) if own else int(values[~missing].min())
         levels = list(range(len(column.levels)))
         if contrasts or len(levels) == 2:

@@ -8,14 +8,15 @@ from scipy import stats
 from scipy.special import logsumexp
 from sklearn.utils import gen_batches
 
-from bayes_transfer.blocks.linear.lending import OWN, Lender, TargetPrior
+from bayes_transfer.blocks.linear.lending import FOLLOWS, LIKE_ONE, OWN, Lender, Roles
 from bayes_transfer.blocks.linear.likelihood import Likelihood, Sample
 from bayes_transfer.blocks.linear.mixture_posterior import MixturePosterior, lightened
 from bayes_transfer.blocks.linear.sites import Array, Gaussians
+from bayes_transfer.estimators.verdict import feature_table
 
 _FOLDS, _DRAWS, _HELD_OUT_ROWS, _SOURCES_PER_BATCH = 5, 400, 1000, 50
-# A feature's status is a pointer and no verdict, so it takes lower odds.
-_FEATURE_ODDS = 3.0
+# If a target follows the sources at all, the chance that it is like just one of them.
+_LIKE_ONE_CHANCE = 0.15
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,15 @@ class Judge:
         Every account is detached here, so that level and noise count for nothing.
         """
         lender, likelihood = self.lender, self._light(self.likelihood)
-        prior = lender.prior(likelihood, self.rng)
-        follows = prior.detached & (prior.account != OWN)
-        weights = prior.share[follows] * lender.account_weights(prior.account[follows])
-        related = logsumexp(self._log_evidence(likelihood, prior.beliefs[follows]), b=weights)
+        followers, shares = lender.followers(detached=True)
+        population = logsumexp(self._log_evidence(likelihood, lender.detach(followers)), b=shares)
         own = logsumexp(self._log_evidence(likelihood, lender.own), b=1 / len(lender.own))
         sources = lender.detach(lender.like_each_source)
         scrambled = lender.scrambled(Gaussians.joined([lender.typical, sources]))
         unrelated = np.logaddexp(own, self._log_evidence(likelihood, scrambled)) - np.log(2)
-        return related - unrelated[0], self._log_evidence(likelihood, sources) - unrelated[1:]
+        each = self._log_evidence(likelihood, sources)
+        chances = [1 - _LIKE_ONE_CHANCE, *(_LIKE_ONE_CHANCE * lender.source_chances)]
+        return logsumexp([population, *each], b=chances) - unrelated[0], each - unrelated[1:]
 
     def cross_validated_gains(self) -> Array:
         """Each held-out row's log score, less its score without sources."""
@@ -55,10 +56,10 @@ class Judge:
         """The same for the `held_out` rows, after learning from the `seen` ones."""
         if not len(held_out):
             return np.zeros(0)
-        prior, posterior = self._posterior(replace(self.likelihood, samples=[seen]))
-        alone = prior.share * (prior.detached & (prior.account == OWN))
+        _, roles, posterior = self._posterior(replace(self.likelihood, samples=[seen]))
+        alone = roles.share * (roles.detached & (roles.account == OWN))
         scores = []
-        for chances in (prior.chance, alone):
+        for chances in (roles.chance, alone):
             draws = posterior.draw(chances, _DRAWS, self.rng)
             by_draw = held_out.log_likelihood(
                 self.likelihood.family, draws.weights, draws.log_sigma
@@ -66,20 +67,16 @@ class Judge:
             scores.append(logsumexp(by_draw, axis=0))
         return scores[0] - scores[1]
 
-    def borrowed_rows(self, row_information: Array) -> Array:
-        """Draws of how many rows would pin the relation down as well as the prior does.
-
-        `row_information` is the mean precision in the weights of one row, with sigma at 1 if the
-        outcome is normal.
-        """
-        prior, posterior = self._posterior(self.likelihood)
-        draws = posterior.draw(prior.chance, _DRAWS, self.rng)
-        relation = np.ix_(*[self.lender.layout.relation] * 2)
-        information = row_information[relation]
-        spread = np.array([(cov[relation] * information).sum() for cov in prior.beliefs.cov])
+    def borrowed_rows(self) -> Array:
+        """Draws of how many rows would pin the relation down as well as the prior does."""
+        beliefs, roles, posterior = self._posterior(self.likelihood)
+        draws = posterior.draw(roles.chance, _DRAWS, self.rng)
+        relation = np.ix_(self.lender.layout.relation, self.lender.layout.relation)
+        information = self.lender.row_information[relation]
+        spread = np.array([(cov[relation] * information).sum() for cov in beliefs.cov])
         rows = np.linalg.matrix_rank(information, hermitian=True) / np.maximum(spread, 1e-300)
         noise = np.exp(2 * draws.log_sigma) if self.likelihood.conjugate else 1
-        return np.where(prior.account == OWN, 0, rows)[draws.component] * noise
+        return (rows * np.isin(roles.account, [FOLLOWS, LIKE_ONE]))[draws.component] * noise
 
     def features(self, to_effects: pd.DataFrame) -> pd.DataFrame:
         """Each borrowed effect in the sources and in the target alone, and whether they agree."""
@@ -95,21 +92,15 @@ class Judge:
         said = prior + (own - prior) / own_sd**2 / precision
         log_odds = stats.norm.logpdf(said, lent, np.sqrt(1 / precision + lent_sd**2))
         log_odds -= stats.norm.logpdf(said, prior, np.sqrt(1 / precision + prior_sd**2))
-        decided = [log_odds >= np.log(_FEATURE_ODDS), log_odds <= -np.log(_FEATURE_ODDS)]
-        table = {
-            "status": np.select(decided, ["transfers", "conflicts"], "unclear"),
-            "log_bayes_factor": log_odds,
-            "in_sources": lent,
-            "in_target_alone": own,
-            "target_sd": own_sd,
-        }
-        frame = pd.DataFrame(table, index=to_effects.index[kept])
-        return frame.sort_values("log_bayes_factor", key=np.abs, ascending=False)
+        effects = {"in_sources": lent, "in_target_alone": own, "target_sd": own_sd}
+        names = to_effects.index[kept].to_flat_index()
+        table = feature_table(pd.Series(log_odds, index=names))
+        return table.join(pd.DataFrame(effects, index=names))
 
-    def _posterior(self, likelihood: Likelihood) -> tuple[TargetPrior, MixturePosterior]:
+    def _posterior(self, likelihood: Likelihood) -> tuple[Gaussians, Roles, MixturePosterior]:
         likelihood = self._light(likelihood)
-        prior = self.lender.prior(likelihood, self.rng)
-        return prior, MixturePosterior.of(likelihood, prior.beliefs, self.rng)
+        beliefs, roles = self.lender.prior(likelihood, self.rng)
+        return beliefs, roles, MixturePosterior.of(likelihood, beliefs, self.rng)
 
     def _light(self, likelihood: Likelihood) -> Likelihood:
         return lightened(likelihood, self.lender.own[-1:])

@@ -32,7 +32,8 @@ from bayes_transfer.inference.structure import Structure
 # The group of `idata_` for variables that would swamp a trace plot.
 DETAILS = "posterior_details"
 # In multiplications for one pass over the reduced rows.
-_MOST_WORK_FOR_NUTS = 7e5
+_MOST_WORK_FOR_NUTS, _WORK_PER_DOMAIN = 7e5, 150
+_FEW_SOURCES = 20
 _JUDGED_ENTRIES = 40
 _PARTLY_CORRECTED = (
     "The target has too many weights for its rows to correct its Gaussian approximation in full, "
@@ -43,11 +44,11 @@ _PARTLY_CORRECTED = (
 class LinearFitting(LinearEncoding):
     """Builds the PyMC model, and fits it and the target."""
 
-    _recent_sources: ClassVar[LRUCache[str, tuple[Pilot, Fit]]] = LRUCache(maxsize=2)
+    _recent_sources: ClassVar[LRUCache[str, tuple[Pilot, Fit]]] = LRUCache(maxsize=4)
 
     def _fit_encoded(self, data: LinearData) -> None:
         vars(self).pop("_model", None)
-        self._training, self._reports = data, {}
+        self._training, self._reports, self._accounts = data, {}, None
         self._summaries, fit = self._fit_sources(data)
         draws, self._diagnostics = fit.idata["posterior"].to_dataset(), fit.diagnostics
         shown = [*self._hyperparameters(data), "w0", "w_task"]
@@ -64,7 +65,7 @@ class LinearFitting(LinearEncoding):
         )
 
     def _fit_sources(self, data: LinearData) -> tuple[DomainSummaries, Fit]:
-        """The first stage. The same sources, options and seed give the same draws, so keep a few."""
+        """The first stage. The same sources, options and seed give the same draws: keep a few."""
         names = self.domains_.tolist(), self._weight_names(), self._task_names().tolist()
         settings = type(self), self._seed, self.inference, self.covariance, self.tasks is None
         key = joblib.hash((data.sources(), data.layout, names, settings))
@@ -83,14 +84,16 @@ class LinearFitting(LinearEncoding):
         if data.target is None:
             weights = hierarchy.source_weights(self._target, summaries, rng)
             return WeightDraws(weights, hierarchy.population(self._target).log_sigma, np.zeros(n))
-        lender = self._lender(data.target, hierarchy, summaries)
+        lender = self._lender(data.target, hierarchy)
         likelihood = lightened(data.likelihood.select([data.target]), lender.own[-1:])
-        prior = lender.prior(likelihood, rng)
-        posterior = MixturePosterior.of(likelihood, prior.beliefs, rng)
-        draws = posterior.draw(prior.chance, n, rng)
+        beliefs, roles = lender.prior(likelihood, rng)
+        posterior = MixturePosterior.of(likelihood, beliefs, rng)
+        draws, chances = posterior.draw(roles.chance, n, rng), posterior.chances(roles.chance)
         if not posterior.exact:
             self._diagnostics.notes.append(_PARTLY_CORRECTED)
-        site = likelihood.settle(prior.beliefs[[posterior.chances(prior.chance).argmax()]])[0]
+        after = pd.Series(chances).groupby(roles.account).sum()
+        self._accounts = pd.DataFrame({"before": lender.chances, "after": after.to_dict()})
+        site = likelihood.settle(beliefs[[chances.argmax()]])[0]
         is_source = np.arange(len(data.frozen)) != data.target
         self._summaries = replace(
             summaries,
@@ -99,16 +102,19 @@ class LinearFitting(LinearEncoding):
         )
         return draws
 
-    def _lender(self, target: int, hierarchy: Hierarchy, summaries: DomainSummaries) -> Lender:
-        sources = self._source_positions(target)
+    def _lender(self, target: int, hierarchy: Hierarchy) -> Lender:
+        summaries, sources = self._summaries, self._source_positions(target)
+        task, own_sd = summaries.members.task[target], summaries.members.own_sd[target]
+        precision = summaries.likelier_sites.precision[sources].sum(axis=0)
         return Lender(
             layout=summaries.layout,
-            population=hierarchy.population(target),
+            population=hierarchy.newcomer(task, self.borrowing != "power", own_sd, self._rng()),
             sources=hierarchy.own_posteriors(summaries)[sources],
             outlying=1 - summaries.follows[sources],
+            row_information=precision / (summaries.totals.size[sources].sum() or 1),
             reach=summaries.totals.reach(self._family())[target],
             # With no rows to judge by, a target is drawn from the population like any new domain.
-            robust_weight=self._robust_weight() * (summaries.totals.rows[target] > 0),
+            robust_weight=self._robust_weight() * bool(summaries.totals.rows[target]),
         )
 
     def _source_positions(self, target: int) -> np.ndarray:
@@ -166,7 +172,7 @@ class LinearFitting(LinearEncoding):
 
     @property
     def priors_(self) -> dict[str, str]:
-        """The prior in force for each hyperparameter, and for each coefficient that was given one."""
+        """The prior in force for each hyperparameter, and each coefficient that was given one."""
         if "_priors" not in vars(self):
             described = describe_priors(self.model_)
             self._priors = {name: described[name] for name in self._hyperparameters(self._training)}
@@ -177,8 +183,14 @@ class LinearFitting(LinearEncoding):
     def _auto_engine(self, data: LinearData) -> Settings:
         weights, rank = len(data.layout.mean), len(data.layout.low_rank(self._covariance(data)))
         rows = np.minimum(data.totals.rows * data.family.outputs, weights)
-        work = rows[np.arange(len(rows)) != data.target].sum() * (weights + 3 * rank**2)
-        return ADVI() if work > _MOST_WORK_FOR_NUTS else NUTS(tune=300)
+        rows = rows[(np.arange(len(rows)) != data.target) & (rows > 0)]
+        if (
+            rows.sum() * (weights + 3 * rank**2) + _WORK_PER_DOMAIN * len(rows)
+            > _MOST_WORK_FOR_NUTS
+        ):
+            return ADVI()
+        # Few sources leave the scales vague, which takes small steps; they are cheap, too.
+        return NUTS(tune=300, target_accept=0.95 if len(rows) < _FEW_SOURCES else 0.85)
 
     def _structure(self, data: LinearData) -> Structure:
         def identified(draws: xr.Dataset) -> xr.Dataset:

@@ -35,12 +35,14 @@ class Hierarchy:
             members.task[domain], members.scatters[domain], members.own_sd[domain], log_sigma
         )
 
-    def newcomer(self, task: int, scatters: bool, rng: np.random.Generator) -> Population:
+    def newcomer(
+        self, task: int, scatters: bool, own_sd: Array, rng: np.random.Generator
+    ) -> Population:
         """The prior of a domain that the fit has not seen."""
         log_sigma = None
         if "sigma" in self.draws:
             log_sigma = rng.normal(np.log(self.flat("sigma")), self.flat("sigma_spread"))
-        return self._population(task, scatters, self.layout.own_sd(), log_sigma)
+        return self._population(task, scatters, own_sd, log_sigma)
 
     def prior_weights(self, domain: int, outlier_chance: float, rng: np.random.Generator) -> Array:
         population = self.population(domain)

@@ -116,7 +116,7 @@ class LinearClassifier(Classifier, LinearModel):
         return np.concatenate(found)
 
     def _to_effects(self) -> pd.DataFrame:
-        """With several classes, each has effects on its logit, and they sum to zero over classes."""
+        """With several classes, each has effects on its logit, which sum to zero over classes."""
         effects, family = super()._to_effects(), self._family()
         if not isinstance(family, Softmax):
             return effects

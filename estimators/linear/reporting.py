@@ -5,20 +5,35 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayes_transfer.blocks.linear.likelihood import Likelihood
+from bayes_transfer.blocks.linear.lending import MIRRORED
+from bayes_transfer.blocks.linear.likelihood import Likelihood, Sample
 from bayes_transfer.estimators.linear.evidence import Judge
 from bayes_transfer.estimators.linear.hierarchy import Hierarchy
 from bayes_transfer.estimators.linear.weights import LinearWeights
+from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.estimators.tabular import TabularPredictor
 from bayes_transfer.estimators.verdict import Evidence
 
 # A source with more than this share of the sources, or of their rows, is left out before it is
 # judged against them. A smaller one moves the population too little to matter.
 _LARGE_SHARE = 0.1
+_MIRRORED = (
+    "The target looks like the sources with the outcome reversed, and predictions allow for that. "
+    "Check that it is coded the same way everywhere."
+)
 
 
 class LinearModel(LinearWeights, TabularPredictor):
     """Base, with `Regressor` or `Classifier`, of the linear models."""
+
+    def _report(self, target: int | None) -> TransferReport:
+        report = super()._report(target)
+        if target != self._target or self._accounts is None or not self._robust_weight():
+            return report
+        accounts = self._accounts[self._accounts["before"] > 0].rename_axis("its relation")
+        notes = (_MIRRORED,) if accounts["after"].idxmax() == MIRRORED else ()
+        tables = {"Chances before and after the target's rows": accounts, **report.tables}
+        return replace(report, tables=tables, notes=(*notes, *report.notes))
 
     def _evidence(self, target: int) -> Evidence:
         summaries, sources = self._summaries, self._source_positions(target)
@@ -27,17 +42,14 @@ class LinearModel(LinearWeights, TabularPredictor):
             return Evidence(n_labelled, 0.0, pd.Series(dtype=float), np.zeros(0), np.zeros(1))
         judge = self._judge(target)
         overall, each = judge.log_bayes_factors() if n_labelled else (0.0, np.zeros(len(sources)))
-        information = summaries.likelier_sites.precision.sum(axis=0) / summaries.totals.size.sum()
-        features = judge.features(self._to_effects())
-        if not summaries.layout.slopes.any():
-            features = features.iloc[:0]
+        has_features = n_labelled and summaries.layout.slopes.any()
         return Evidence(
             n_labelled=n_labelled,
             log_bayes_factor=overall,
             source_log_bayes_factors=pd.Series(each, index=self.domains_[sources]),
             row_gains=judge.cross_validated_gains(),
-            borrowed_rows=judge.borrowed_rows(information),
-            features=features,
+            borrowed_rows=judge.borrowed_rows(),
+            features=judge.features(self._to_effects()) if has_features else pd.DataFrame(),
         )
 
     def _rehearsal_gains(self, source: int, seen: np.ndarray, held_out: np.ndarray) -> np.ndarray:
@@ -46,12 +58,16 @@ class LinearModel(LinearWeights, TabularPredictor):
         return replace(judge, likelihood=forgetful).gains(rows[seen], rows[held_out])
 
     def _source_profiles(self) -> np.ndarray:
-        """Each domain's own estimate, in coordinates where distance is difference in predictions."""
-        relation = self._summaries.layout.relation
-        pooled = self._summaries.own_sites.precision.sum(axis=0)[np.ix_(relation, relation)]
-        sizes, axes = np.linalg.eigh(pooled)
-        estimates = self._hierarchy().own_posteriors(self._summaries).mean[:, relation]
-        return estimates @ (axes * np.sqrt(sizes.clip(0)))
+        """Each domain's own estimate, scaled so that distance is difference in predictions."""
+        summaries, relation = self._summaries, self._summaries.layout.relation
+        sizes, axes = np.linalg.eigh(
+            summaries.own_sites.precision.sum(axis=0)[np.ix_(relation, relation)]
+        )
+        root = np.eye(len(relation))[:, relation] @ (axes * np.sqrt(sizes.clip(0)))
+        own, heard = self._hierarchy().own_posteriors(summaries), summaries.totals.rows > 0
+        profiles, errors = own.mean @ root, (own.cov[heard] * (root @ root.T)).sum(axis=(1, 2))
+        # Estimates that differ by little more than their errors would be clustered by chance.
+        return profiles * (profiles[heard].var(axis=0).sum() > 2 * np.median(errors))
 
     def _numeric_rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if "_training" not in vars(self):
@@ -60,53 +76,37 @@ class LinearModel(LinearWeights, TabularPredictor):
         return data.rows.X, data.rows.y[:, 0], data.domain
 
     def _report_notes(self) -> tuple[str, ...]:
-        design, size = self._design, self._size_column()
+        ids, constant = list(self._design.schema.identifiers), list(self._design.constant)
+        size, imputed = self._size_column(), self._imputed
         notes = {
-            f"Imputed {self._imputed:,} missing cells, with an indicator for each column that had "
-            "any.": self._imputed,
-            f"Left out as identifiers: {list(design.schema.identifiers)}.": design.schema.identifiers,
-            f"Left out as constant: {list(design.constant)}.": design.constant,
+            f"Imputed {imputed:,} missing cells, with an indicator for each such column.": imputed,
+            f"Left out as identifiers: {ids}.": ids,
+            f"Left out as constant: {constant}.": constant,
             f"The sources' weight is counted in units of {size!r}, not in rows.": size is not None,
         }
         return tuple(note for note, applies in notes.items() if applies)
 
     def _judge(self, domain: int) -> Judge:
         """Any domain as the target."""
-        summaries, hierarchy = self._summaries, self._hierarchy()
         if "_training" in vars(self):
             likelihood = self._training.likelihood
         else:
-            likelihood = Likelihood.of_sites(self._family(), summaries.likelier_sites)
-        if domain != self._target:
-            hierarchy = self._hierarchy_without(domain, hierarchy)
-        lender = self._lender(domain, hierarchy, summaries)
+            likelihood = Likelihood.of_sites(self._family(), self._summaries.likelier_sites)
+        lender = self._lender(domain, self._hierarchy_without(domain))
         return Judge(lender, likelihood.select([domain]), self._rng())
 
-    def _hierarchy_without(self, domain: int, fitted: Hierarchy) -> Hierarchy:
-        summaries = self._summaries
-        scatters = np.full_like(summaries.members.scatters, self.borrowing != "power")
-        rows = summaries.totals.rows * (summaries.members.task == summaries.members.task[domain])
-        if (
-            max(1 / max(1, np.count_nonzero(rows)), rows[domain] / max(1, rows.sum()))
-            > _LARGE_SHARE
-        ):
-            others = Likelihood.of_sites(self._family(), summaries.likelier_sites)
-            data = self._as_data(
-                summaries.layout,
-                summaries.totals,
-                others.samples[0],
-                np.zeros(0, int),
-                others.frozen,
-            )
-            data = replace(data, target=domain)
-            fitted = self._as_hierarchy(
-                self._run(self._model_for(data), data).idata["posterior"].to_dataset(), data
-            )
-        elif "sigma" in fitted.draws:
-            # Its own rows must not tell it its noise either.
-            noise = fitted.draws["sigma_domain"].copy()
-            noise[..., domain] = np.exp(fitted.newcomer(0, True, self._rng()).log_sigma).reshape(
-                noise.shape[:2]
-            )
-            fitted = replace(fitted, draws=fitted.draws.assign(sigma_domain=noise))
-        return replace(fitted, members=replace(fitted.members, scatters=scatters))
+    def _hierarchy_without(self, domain: int) -> Hierarchy:
+        summaries, task = self._summaries, self._summaries.members.task
+        rows = summaries.totals.rows * (task == task[domain])
+        if self._accounts is not None:
+            rows[self._target] = 0
+        large = (
+            np.count_nonzero(rows) * _LARGE_SHARE < 1 or rows[domain] > _LARGE_SHARE * rows.sum()
+        )
+        if not (rows[domain] and large):
+            return self._hierarchy()
+        no_rows = Sample.empty(len(self._design.names)), np.zeros(0, dtype=np.intp)
+        data = self._as_data(summaries.layout, summaries.totals, *no_rows, summaries.likelier_sites)
+        data = replace(data, target=domain)
+        fit = self._run(self._model_for(data), data)
+        return self._as_hierarchy(fit.idata["posterior"].to_dataset(), data)

@@ -81,7 +81,8 @@ class LinearWeights(LinearFitting):
             rng = np.random.default_rng([self._seed, 2, domain])
             if domain >= len(self.domains_):
                 task = rows.task[rows.domain == domain][0] if isinstance(rows, RowsInTasks) else 0
-                population = hierarchy.newcomer(task, self.borrowing != "power", rng)
+                own_sd = hierarchy.layout.own_sd()
+                population = hierarchy.newcomer(task, self.borrowing != "power", own_sd, rng)
                 return population.draw(rng), population.log_sigma
             if domain != self._target:
                 weights = hierarchy.source_weights(domain, self._summaries, rng)

@@ -8,14 +8,15 @@
     y       ~ Normal, Student-t, Poisson, negative binomial, binomial or softmax of x·w_d
 
 R is a fixed, vague covariance. The target's weights follow the population with probability
-1 - robust_weight, and otherwise are like one source's or its own. Every w_d is integrated out, so
-the PyMC model holds the sources' hierarchy; the target's posterior is then worked out from it.
+1 - robust_weight; otherwise they are like one source's, the population's reversed, or its own.
+Every w_d is integrated out, so the PyMC model holds the sources' hierarchy, and the target's
+posterior is then worked out from it.
 
 What transfers: w0 and tau. A target with few rows leans on w0; one with many follows its own.
 When it hurts: a target unlike the sources, with too few rows to show it.
-Deviations: the outlier and like-one-source states are ours. Scales are in units of the outcome,
-and those of slopes shrink with their number. Outcomes that are not normal enter through Gaussian
-sites, and only the target's are corrected to the exact likelihood.
+Deviations: outliers and the target's alternatives are ours. Scales are in units of the outcome, and
+those of slopes shrink with their number. Outcomes that are not normal enter through Gaussian sites,
+and only the target's are corrected to the exact likelihood.
 
 Finkel & Manning (2009). Hierarchical Bayesian domain adaptation. NAACL.
 Sultan, Boyd-Graber & Sumner (2016). Bayesian supervised domain adaptation for short text
@@ -83,9 +84,7 @@ def hierarchical_linear(
         prior = pm.Data("w0_mean", layout.mean), plain * slope_size + pm.Data("w0_sd", given_sd)
         variance = guide.variance(tau)
         if "task" in coords:
-            tau_task = scatter("tau_task", unit) * (
-                intercept + (1 - intercept) * slope_unit / unit
-            )
+            tau_task = scatter("tau_task", unit) * (intercept + (1 - intercept) * slope_unit / unit)
             precision = 1 / (variance + tau_task**2)
             estimate = (precision * guide.estimate).sum(axis=0) / precision.sum(axis=0)
             w0 = normal_child("w0", *prior, estimate, precision.sum(axis=0), dims="weight")
@@ -138,7 +137,7 @@ class HierarchicalRegressor(LinearRegressor):
         n_test: int = 200,
         n_features: int = 3,
     ) -> TransferSplit:
-        """The target's slopes are the population's at `relatedness` 1, unrelated at 0, reversed at -1."""
+        """The target follows the population at `relatedness` 1, not at 0, and in reverse at -1."""
         rng = np.random.default_rng(random_state)
         sizes = [n_source_rows] * n_sources + [n_target + n_test]
         X, eta, truth = _simulate_predictors(sizes, n_features, 1, relatedness, rng)
