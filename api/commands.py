@@ -31,7 +31,10 @@ def demo(arguments: Namespace) -> None:
 
 def models(arguments: Namespace) -> None:
     table = catalogue().assign(engines=lambda table: table["engines"].str.join(", "))
-    print(table.reset_index().to_string(index=False))
+    rows = [["model", *table.columns], *table.reset_index().to_numpy()]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def fit(arguments: Namespace) -> None:

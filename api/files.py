@@ -52,7 +52,7 @@ def new_rows(arguments: Namespace, model: Any) -> tuple[pd.DataFrame, pd.DataFra
         raise ValueError("This model was fitted to an array, so it knows no column names.")
     known = [name for name in model.feature_names_in_ if name != model.domain]
     schema = _schema(model)
-    levels = {each.name: each.levels for each in schema.columns if each.kind == "category"}
+    levels = {str(each.name): each.levels for each in schema.columns if each.levels is not None}
     levels[model.domain] = model.domains_
     used = [name for name in known if name not in schema.identifiers]
     reading = {"decimal": arguments.decimal, "encoding": arguments.encoding}

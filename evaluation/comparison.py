@@ -1,6 +1,6 @@
 """`compare`: suitable models and the classic baselines, scored on held-out target rows."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -100,7 +100,7 @@ def _for_folds(fitted: TransferEstimator) -> TransferEstimator:
     return configured(fitted, inference=FOLD_NUTS) if samples else configured(fitted)
 
 
-def _baselines(model: Any, estimator: Any, problem: Problem, seed: int) -> Mapping[str, Any]:
+def _baselines(model: Any, estimator: Any, problem: Problem, seed: int) -> dict[str, Any]:
     """Baselines whose log scores are on the same footing as the model's."""
     settings = model.get_params(deep=False) | {"random_state": seed}
     is_count = settings.get("family", "normal") not in ("normal", "student_t")

@@ -1,7 +1,7 @@
 """Learning curves: held-out score against the number of labelled target rows."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle
 from typing import Any
 
@@ -60,12 +60,18 @@ class LearningCurve:
         return pd.DataFrame(list(rows.values()), index, columns)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Bands are ± 1 paired standard error; filled dots mark a gain with p < 0.05."""
+        """Filled dots mark a gain with p < 0.05.
+
+        Bands are ± 1 standard error once each held-out row's difficulty, which all the models
+        share, is taken out.
+        """
+        difficulty = self.scores.mean(axis=1).groupby("row").transform("mean")
+        errors = replace(self, scores=self.scores.sub(difficulty, axis=0)).table["se"]
         ax, table, colours = plots.axes(ax), self.table, cycle(plots.PALETTE)
         for model in self.scores:
             curve = table.loc[model]
             colour = plots.GREY if model == self.reference else next(colours)
-            sizes, score, error = curve.index, curve["score"], curve["gain_se"]
+            sizes, score, error = curve.index, curve["score"], errors.loc[model]
             ax.plot(sizes, score, color=colour, label=plots.literal(model))
             ax.fill_between(sizes, score - error, score + error, color=colour, alpha=0.15, lw=0)
             faces = np.where(curve["p_value"] < SIGNIFICANCE, colour, "white").tolist()

@@ -34,9 +34,8 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
             self.words_ = TfidfVectorizer(sublinear_tf=True).fit(self._documents(X))
         elif not sparse.issparse(X):
             self.schema_ = Schema.learn(X)
-            if not self.schema_.columns:
-                raise ValueError("X has no usable feature columns besides the domain.")
-            is_category = np.array([each.kind == "category" for each in self.schema_.columns])
+            kinds = [each.kind for each in self.schema_.columns] or ["number"]
+            is_category = np.equal(kinds, "category")
             imputer = SimpleImputer(add_indicator=True, keep_empty_features=True)
             self.columns_ = make_column_transformer(
                 (make_pipeline(imputer, StandardScaler()), ~is_category),
@@ -51,7 +50,8 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
         return X if sparse.issparse(X) else self.columns_.transform(self._cells(X))
 
     def _cells(self, X: pd.DataFrame) -> np.ndarray:
-        return np.column_stack(self.schema_.read(X))
+        # With no features a constant one stands in, and leaves the estimator its intercept.
+        return np.column_stack(self.schema_.read(X) or [np.zeros(len(X))])
 
     def _documents(self, X: Table) -> pd.Series:
         return column(X, self.text, "the text").astype("str").fillna("")

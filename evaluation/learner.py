@@ -89,7 +89,8 @@ class Learner:
             )
             squares[fold] = (self.sample.y[fold] - predicted[:, 0]) ** 2
         weights = np.ones(len(squares)) if self.weights is None else self.weights
-        return (self.recipe.variance + weights @ squares) / (1 + weights.sum()), 1 + weights.sum()
+        degrees = 1 + float(weights.sum())
+        return float(self.recipe.variance + weights @ squares) / degrees, degrees
 
     def _probabilities(self, X: Any) -> np.ndarray:
         if self.estimator is None:

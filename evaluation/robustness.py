@@ -58,7 +58,8 @@ class Sensitivity:
         width = min(len(panels), 3)
         height = -(-len(panels) // width)
         size = (1.5 + 2.8 * width, height * (1.2 + 0.3 * len(self.table)))
-        _, grid = plt.subplots(height, width, sharey=True, figsize=size, layout="constrained")
+        figure, grid = plt.subplots(height, width, sharey=True, figsize=size, layout="constrained")
+        figure.supylabel(", ".join(self.varied), fontsize="medium")
         for ax in grid.flat[len(panels) :]:
             ax.remove()
         for ax, (title, values) in zip(grid.flat, panels.items(), strict=False):
@@ -79,8 +80,6 @@ class Sensitivity:
         ax.set_yticks(range(len(labels)), labels)
         ax.locator_params(axis="x", nbins=4)
         ax.set(title=title, ylim=(len(labels) - 0.5, -0.5))
-        if ax.get_subplotspec().is_first_col():
-            ax.set_ylabel(", ".join(self.varied))
 
     def _least_stable(self) -> list[str]:
         """The effects whose means move furthest, in widths of their own interval."""

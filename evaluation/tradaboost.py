@@ -14,6 +14,7 @@ class TrAdaBoost(Baseline):
     The later half of the `n_rounds` learners predict, weighted by log(1/β). Deviations: their
     probabilities or means are averaged, where the papers take a vote or a median; and a round
     whose target error is 0, or over ½, counts as just inside those bounds and does not end the fit.
+    Boosting makes the probabilities overconfident, so judge it by accuracy too.
     """
 
     n_rounds: int = 20
@@ -30,7 +31,8 @@ class TrAdaBoost(Baseline):
         for _ in range(self.n_rounds):
             learners.append(Learner(self._recipe, rows, weights))
             errors = self._errors(learners[-1].predict(rows.X), rows.y)
-            target_error = np.average(errors, weights=weights * rows.in_target).clip(0.001, 0.499)
+            target_error = np.average(errors, weights=weights * rows.in_target)
+            target_error = np.clip(target_error, 0.5 / (1 + rows.in_target.sum()), 0.499)
             target_beta = target_error / (1 - target_error)
             votes.append(-np.log(target_beta))
             weights = weights * np.where(rows.in_target, 1 / target_beta, source_beta) ** errors

@@ -152,3 +152,9 @@ def test_tradaboost_turns_away_from_a_reversed_source(make_sites):
 def test_a_misspelled_target_is_refused(make_sites):
     with pytest.raises(ValueError, match="'T'"):
         ev.Pooled(Ridge(), target="T").fit(*make_sites())
+
+
+def test_without_features_the_prediction_is_the_mean(make_sites):
+    X, y = make_sites()
+    model = ev.TargetOnly(Ridge(), target="t").fit(X[["domain"]], y)
+    assert_allclose(model.predict(X[["domain"]][:1]), y[-30:].mean())
