@@ -113,7 +113,7 @@ def _baselines(model: Any, estimator: Any, problem: Problem, seed: int) -> dict[
     if estimator is None:
         # Tf-idf rows have length 1, and so need a weaker penalty than standardised columns.
         estimator = (
-            LogisticRegression(C=1 if settings.get("text") is None else 10, max_iter=1000)
+            LogisticRegression(alpha=1 if settings.get("text") is None else 0.1, max_iter=1000)
             if is_classifier(model)
             else RidgeCV(alphas=np.logspace(-1, 3, 9))
         )
