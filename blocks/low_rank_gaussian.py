@@ -130,7 +130,7 @@ def _logp_and_gradients(
 
 
 class Conditional(NamedTuple):
-    """What each row's observed cells imply. `variance` is that of each cell, so 0 where observed."""
+    """What each row's observed cells imply. `variance` is each cell's, so 0 where observed."""
 
     log_density: np.ndarray
     scores: np.ndarray

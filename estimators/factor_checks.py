@@ -1,4 +1,4 @@
-"""What the diagnostics of a factor model judge: quantities that no rotation or relabelling changes."""
+"""What a factor model's diagnostics judge: quantities that no rotation or relabelling changes."""
 
 import numpy as np
 import xarray as xr

@@ -82,7 +82,7 @@ class FactorDraws:
         return filled, sd
 
     def _conditioned(self, values: np.ndarray) -> Iterator[tuple[int, np.ndarray, Conditional]]:
-        """Each draw's number, its multiples of `direction` for each row, and all that it implies."""
+        """Each draw's number, each row's multiples of `direction`, and all that it implies."""
         for draw, widening in enumerate(1 + self.mean_doubt):
             scale = np.sqrt(widening) * self.scale[draw]
             given = condition(

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics.pairwise import cosine_similarity
 
 from bayes_transfer.estimators.report import TransferReport
 
@@ -59,7 +60,7 @@ def report_factors(
         summary=summary,
         sources=sources,
         tables={"Factors": factors, "Probability of use": probability},
-        notes=(*_twins(loadings[users > 0]), *notes),
+        notes=(*_twins(loadings.mul(users > 0, axis=0)), *notes),
     )
 
 
@@ -76,11 +77,10 @@ def _sources(target: Hashable, used: pd.DataFrame, variance: pd.DataFrame) -> pd
 
 
 def _twins(loadings: pd.DataFrame) -> list[str]:
-    unit = loadings.to_numpy() / np.linalg.norm(loadings, axis=1, keepdims=True)
-    pairs = np.argwhere(np.triu(np.abs(unit @ unit.T) > TWIN_COSINE, k=1))
+    pairs = np.argwhere(np.triu(np.abs(cosine_similarity(loadings.to_numpy())) > TWIN_COSINE, k=1))
     return [
         f"Factors {first} and {second} point almost the same way: they may be one shared factor."
-        for first, second in loadings.index.to_numpy()[pairs]
+        for first, second in pairs
     ]
 
 

@@ -19,6 +19,7 @@ from bayes_transfer.estimators import factor_report, plots
 from bayes_transfer.estimators.factor_draws import FactorDraws
 from bayes_transfer.estimators.frames import Rows, is_frame
 from bayes_transfer.estimators.measurement_table import MeasurementTable
+from bayes_transfer.estimators.missing_cells import add_rows
 from bayes_transfer.estimators.moments import Moments, Units, rows_by_domain
 from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.estimators.updating import Updatable
@@ -51,7 +52,7 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Updatable):
     Attributes
     ----------
     components_
-        Factors × features, in the user's units: a change of one sd in the factor's strongest domain.
+        Factors × features, in the user's units: one sd of the factor, where it is strongest.
     factor_usage_
         Domains × factors: the probability that the domain uses the factor.
     """
@@ -62,7 +63,7 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Updatable):
     labels_needed = "none"
 
     def transform(self, X: Any, *, domains: Any = None) -> np.ndarray:
-        """Rows × factors: each row is about its domain's mean plus its scores times `components_`."""
+        """Factor scores. A row is about its domain's mean plus its scores times `components_`."""
         values, batches = self._predictive(self._new_rows(X, None, domains))
         scores = np.empty((len(values), len(self._factor_sd)))
         for rows, draws in batches:
@@ -89,7 +90,7 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Updatable):
         return filled, pd.DataFrame(sd, filled.index, self._table.names) if is_frame(X) else sd
 
     def log_density(self, X: Any, y: Any = None, *, domains: Any = None) -> np.ndarray:
-        """The log posterior predictive density of each row's observed cells, in the user's units."""
+        """The log predictive density of each row's observed cells, in the user's units."""
         values, batches = self._predictive(self._new_rows(X, None, domains))
         densities = np.empty(len(values))
         for rows, draws in batches:
@@ -124,7 +125,7 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Updatable):
     def _domain_draws(
         self, draws: xr.Dataset, domain: int, count: float, mean: np.ndarray, at_most: int | None
     ) -> FactorDraws:
-        """The standardised Gaussians of a domain, which may be new, given its rows' count and mean."""
+        """A domain's standardised Gaussians, given its rows' count and mean. It may be new."""
         raise NotImplementedError
 
     def _encode(self, rows: Rows) -> Measured:
@@ -149,9 +150,8 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Updatable):
             empty = self._table.names[missing.all(axis=0)].tolist()
             raise ValueError(f"Columns {empty} have no values. Drop them.")
         self._n_missing += int(missing.sum())
-        self._moments = self._moments.widened(n_domains).with_rows(
-            values, rows.domain, self.n_factors
-        )
+        earlier = self._moments.widened(n_domains)
+        self._moments = add_rows(earlier, values, rows.domain, self.n_factors)
         self._units = Units.of(self._moments)
         standard = self._units.standardise(self._moments)
         pilot = fit_pilot(standard.scatter, standard.count, self.n_factors)
@@ -238,7 +238,7 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Updatable):
     def _resimulate(self, data: Measured, draw: xr.Dataset, rng: np.random.Generator) -> Measured:
         values = self._replicate_prior(data, draw, rng)[0, 0]
         empty = Moments.empty(*data.moments.mean.shape)
-        moments = self._units.standardise(empty.with_rows(values, data.domain, self.n_factors))
+        moments = self._units.standardise(add_rows(empty, values, data.domain, self.n_factors))
         return replace(data, values=values, moments=moments)
 
     @property

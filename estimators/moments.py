@@ -4,15 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from sklearn.utils import gen_batches
 
-from bayes_transfer.blocks.factor_estimates import fit_factors
 from bayes_transfer.estimators.storage import storable
-
-_MAX_EM_ROUNDS = 30
-# While gaps are filled, the pooled fit weighs this many rows per feature in a domain's covariance.
-_POOLED_ROWS = 5
-_CELLS_PER_BATCH = 2**22
 
 
 @storable
@@ -67,65 +60,6 @@ class Moments:
             np.pad(self.scatter, (extra, (0, 0), (0, 0))),
         )
 
-    def with_rows(self, values: np.ndarray, domain: np.ndarray, n_factors: int) -> Self:
-        """These statistics and those of more rows, whose NaN cells are summed out by EM."""
-        missing = np.isnan(values)
-        if not missing.any():
-            return self + self.of_complete(values, domain, len(self.count))
-        kept = ~missing.all(axis=1)
-        values, domain = values[kept], domain[kept]
-        current = self + self.of_complete(
-            self._mean_filled(values, domain), domain, len(self.count)
-        )
-        for _ in range(_MAX_EM_ROUNDS):
-            previous, current = current, self + current._expected(values, domain, n_factors)
-            units = Units.of(current)
-            before, after = units.standardise(previous), units.standardise(current)
-            change = np.abs(after._covariance() - before._covariance()).max(axis=(1, 2))
-            # Far below sampling error, which is about 1 / √count.
-            if (change * np.sqrt(current.count) < 0.1).all():
-                break
-        return current
-
-    def _covariance(self) -> np.ndarray:
-        return self.scatter / np.maximum(self.count, 1)[:, None, None]
-
-    def _mean_filled(self, values: np.ndarray, domain: np.ndarray) -> np.ndarray:
-        """Gaps take their domain's mean of the column, or else that of all domains."""
-        seen = ~np.isnan(values)
-        counts = np.repeat(self.count[:, None], values.shape[1], axis=1)
-        origin = np.where(seen.any(axis=0), np.fmax.reduce(values, initial=-np.inf), self.mean[0])
-        totals = counts * (self.mean - origin)
-        np.add.at(counts, domain, seen)
-        np.add.at(totals, domain, np.where(seen, values - origin, 0))
-        pooled = np.tile(totals.sum(axis=0) / counts.sum(axis=0), (len(counts), 1))
-        means = origin + np.divide(totals, counts, out=pooled, where=counts > 0)
-        return np.where(seen, values, means[domain])
-
-    def _expected(self, values: np.ndarray, domain: np.ndarray, n_factors: int) -> Self:
-        """The expected statistics of rows with gaps, under Gaussians estimated from these."""
-        units = Units.of(self)
-        standard = units.standardise(self)
-        total = self.count.sum()
-        loadings, noise = fit_factors(standard.scatter.sum(axis=0) / total, total, n_factors)
-        weight = _POOLED_ROWS * len(noise)
-        pooled = weight * (loadings.T @ loadings + np.diag(noise))
-        spread = units.scale * units.varies
-        filled, doubt = values.copy(), np.zeros_like(self.scatter)
-        for position, rows in rows_by_domain(domain).items():
-            covariance = (standard.scatter[position] + pooled) / (self.count[position] + weight)
-            centred = (values[rows] - self.mean[position]) / units.scale
-            guesses, doubt[position] = fill_gaps(centred, np.linalg.inv(covariance))
-            filled[rows] = np.where(
-                np.isnan(centred), self.mean[position] + guesses * spread, values[rows]
-            )
-        whole = self.of_complete(filled, domain, len(self.count))
-        count = np.bincount(domain, (~np.isnan(values)).mean(axis=1), len(self.count))
-        share = (count / np.maximum(whole.count, 1))[:, None, None]
-        return type(self)(
-            count, whole.mean, share * (whole.scatter + doubt * np.outer(spread, spread))
-        )
-
 
 @storable
 @dataclass(frozen=True)
@@ -156,7 +90,8 @@ class Units:
         count = moments.count
         scatter = moments.scatter / np.outer(self.scale, self.scale)
         scatter += count[:, None, None] * np.diag(~self.varies)
-        return Moments(count, self.standard_means(moments), scatter)
+        # Rounding removes the last trace of the units, which would set a sampler on another path.
+        return Moments(count, self.standard_means(moments).round(8), scatter.round(6))
 
     def standard_means(self, moments: Moments) -> np.ndarray:
         return np.where(moments.count[:, None] > 0, (moments.mean - self.centre) / self.scale, 0.0)
@@ -166,20 +101,3 @@ def rows_by_domain(domain: np.ndarray) -> dict[int, np.ndarray]:
     order = np.argsort(domain, kind="stable")
     present, starts = np.unique(domain[order], return_index=True)
     return dict(zip(present.tolist(), np.split(order, starts)[1:], strict=True))
-
-
-def fill_gaps(centred: np.ndarray, precision: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Gaussian rows with NaN replaced by conditional means, and their summed conditional covariance."""
-    missing = np.isnan(centred)
-    filled, doubt = np.where(missing, 0.0, centred), np.zeros_like(precision)
-    pull, n_gaps = filled @ precision, missing.sum(axis=1)
-    for size in np.unique(n_gaps[n_gaps > 0]):
-        alike = np.flatnonzero(n_gaps == size)
-        for batch in gen_batches(len(alike), max(1, int(_CELLS_PER_BATCH // size**2))):
-            rows = alike[batch, None]
-            gaps = np.nonzero(missing[alike[batch]])[1].reshape(-1, size)
-            pairs = gaps[:, :, None], gaps[:, None, :]
-            covariance = np.linalg.inv(precision[pairs])
-            filled[rows, gaps] = -np.einsum("nij,nj->ni", covariance, pull[rows, gaps])
-            np.add.at(doubt, pairs, covariance)
-    return filled, doubt

@@ -100,7 +100,7 @@ def beta_process_factors(
         shift = pm.LogNormal("shift", np.log(TYPICAL_SHIFT), 1, dims="domain")
         # With the mean summed out, a domain's average has covariance Σ · widening / count.
         widening = 1 + count * shift**2
-        offset = average * pm.math.sqrt(count / widening)[:, None]
+        offset = average * (pm.math.sqrt(count) * widening**-0.5)[:, None]
         logp = low_rank_logp(direction, scale, noise**2 + NOISE_FLOOR, offset, scatter, count)
         pm.Potential("rows", logp - average.shape[1] / 2 * pm.math.log(widening).sum())
     return model
