@@ -6,7 +6,9 @@ Each domain in a random sample plays the target with 2, 8 and 32 random labelled
 real, or spoiled: outcomes shuffled within each source ("unrelated"), classes swapped or the
 outcome mirrored ("reversed"), or twenty reversed and one left alone ("one good"). Target-only and
 pooled are the same model without sources and without domains. Naive Bayes keeps its temperature
-in both, so that they are not beaten merely for being overconfident.
+in both, so that they are not beaten merely for being overconfident. "negative" is the share of
+targets whose log score is below the textbook target-only model's by a paired t-test at p < 0.05,
+for the default model and for the symmetric hierarchy.
 """
 
 import argparse
@@ -18,6 +20,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from scipy.stats import ttest_rel
 from sklearn.base import is_classifier
 
 import bayes_transfer as bt
@@ -36,6 +39,15 @@ NUMBERS = {
     "ilea": (bt.datasets.ilea_schools_table, "score", "school"),
 }
 QUICK = bt.NUTS(draws=200, tune=200, chains=2)
+SYMMETRIC: dict[str, dict[str, Any]] = {
+    "HierarchicalNaiveBayes": {
+        "coupling": "symmetric",
+        "temperature": 1,
+        "inference": bt.ADVI(steps=500, draws=200),
+    },
+    "HierarchicalClassifier": {"borrowing": "hierarchy"},
+    "HierarchicalRegressor": {"borrowing": "hierarchy"},
+}
 
 
 def spoiled(split: bt.TransferSplit, trouble: str, rng: np.random.Generator) -> bt.TransferSplit:
@@ -56,6 +68,11 @@ def spoiled(split: bt.TransferSplit, trouble: str, rng: np.random.Generator) -> 
     return replace(split, X=X, y=y, truth={"good": good})
 
 
+def significantly_worse(scores: np.ndarray, reference: np.ndarray) -> bool:
+    test = ttest_rel(scores, reference)
+    return bool(test.statistic < 0 and test.pvalue < 0.05)
+
+
 def trial(name: str, split: bt.TransferSplit, seed: int) -> dict[str, Any]:
     """One fit's losses beside the baselines', and what its report said."""
     warnings.simplefilter("ignore")
@@ -63,22 +80,27 @@ def trial(name: str, split: bt.TransferSplit, seed: int) -> dict[str, Any]:
     X_test, y_test = split.X_test[:MOST_HELD_OUT], split.y_test[:MOST_HELD_OUT]
     common = {"inference": QUICK, "random_state": seed, "progress": False}
     model = kind(**split.arguments, **common).fit(X, y)
-    if hasattr(model, "temperature_"):
-        common["temperature"] = model.temperature_
+    tempered = {"temperature": model.temperature_} if hasattr(model, "temperature_") else {}
 
-    def baseline_loss(outcome: pd.Series) -> float:
-        flat = kind(**common).fit(X.drop(columns=split.domain), outcome)
-        return -flat.log_density(X_test.drop(columns=split.domain), y_test).mean()
+    def flat_scores(outcome: pd.Series, **options: Any) -> np.ndarray:
+        flat = kind(**common | options).fit(X.drop(columns=split.domain), outcome)
+        return flat.log_density(X_test.drop(columns=split.domain), y_test)
 
     # Unlabelled source rows still give the target-only model its bins, levels and scales.
     own = (y.astype("category") if is_classifier(model) else y).where(
         X[split.domain] == split.target
     )
-    report = model.transfer_report()
+    scores, report = model.log_density(X_test, y_test), model.transfer_report()
+    textbook = flat_scores(own)
+    symmetric = (
+        kind(**split.arguments, **common | SYMMETRIC[name]).fit(X, y).log_density(X_test, y_test)
+    )
     result = {
-        "loss": -model.log_density(X_test, y_test).mean(),
-        "target only": baseline_loss(own),
-        "pooled": baseline_loss(y),
+        "loss": -scores.mean(),
+        "target only": -(flat_scores(own, **tempered) if tempered else textbook).mean(),
+        "pooled": -flat_scores(y, **tempered).mean(),
+        "negative": significantly_worse(scores, textbook),
+        "symmetric negative": significantly_worse(symmetric, textbook),
         "borrow": report.verdict == "borrow",
         "do not": report.verdict == "do not borrow",
     }
@@ -124,9 +146,8 @@ def summary(results: pd.DataFrame) -> pd.DataFrame:
 
 
 def main() -> None:
-    models = ["HierarchicalNaiveBayes", "HierarchicalClassifier", "HierarchicalRegressor"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=models)
+    parser.add_argument("models", nargs="*", default=list(SYMMETRIC))
     parser.add_argument("--data", nargs="*", default=[*CLASSES, *NUMBERS])
     parser.add_argument("--targets", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
