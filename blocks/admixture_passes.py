@@ -62,6 +62,13 @@ class Passes:
             self.for_phi += part
 
 
+def expected_counts(theta: np.ndarray, topics: np.ndarray, counts: sparse.csr_matrix) -> np.ndarray:
+    """Columns × topics: the tokens that each row of `topics` explains."""
+    passes = Passes(counts, len(topics))
+    passes.run(theta, topics.T, np.arange(len(theta)))
+    return passes.for_phi * topics.T
+
+
 @numba.njit(cache=True, nogil=True, fastmath=True)
 def cell_probabilities(
     theta: np.ndarray, phi: np.ndarray, rows: np.ndarray, columns: np.ndarray

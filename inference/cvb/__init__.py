@@ -118,7 +118,7 @@ def _parameters(model: pm.Model, sweeper: Sweeper) -> xr.Dataset:
     dataset.update(as_dataset(model, pairs, leading=("parameter",)))
     for name, variable in dataset.items():
         variable.attrs["family"] = sweeper.variables[str(name)].family
-    return dataset
+    return dataset.assign_attrs(merged_away=sorted(map(int, sweeper.likelihood.retired)))
 
 
 def _draws(

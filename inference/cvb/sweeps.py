@@ -125,7 +125,8 @@ class Sweeper:
             point = np.float32(1)
         else:
             point = rng.random(shape, np.float32) + np.float32(0.01)
-        factor = Simplex(np.broadcast_to(point, shape), name in self.likelihood.phis.names)
+        only_phi = name in self.likelihood.phis.names and name not in self.likelihood.thetas.names
+        factor = Simplex(np.broadcast_to(point, shape), column_major=only_phi)
         if name not in self.hierarchy.children:
             factor.set_prior(variable.prior.data)
         return factor

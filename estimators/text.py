@@ -1,0 +1,264 @@
+"""The base of the topic models: texts or counts in, topics out."""
+
+from collections.abc import Collection, Hashable, Mapping
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from bayes_transfer.blocks.admixture_passes import cell_probabilities
+from bayes_transfer.estimators import topic_report
+from bayes_transfer.estimators.base import TransferEstimator
+from bayes_transfer.estimators.corpus import Corpus, draw_words
+from bayes_transfer.estimators.frames import Rows
+from bayes_transfer.estimators.report import TransferReport
+from bayes_transfer.estimators.vocabulary import MAX_WORDS, Vocabulary
+from bayes_transfer.inference import cvb
+from bayes_transfer.inference.limits import require_memory
+from bayes_transfer.inference.priors import with_priors
+from bayes_transfer.inference.settings import CVB, Settings
+
+_JUDGED_CELLS = 100
+
+type Values = Mapping[str, np.ndarray]
+
+
+class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TransferEstimator):
+    """Base of the models with topics `phi` and document weights `theta`.
+
+    Parameters
+    ----------
+    text
+        The column of raw text. Without it, `X` holds counts, with a column for each word.
+    max_words
+        Of raw text, only this many words are kept: those found in the most documents.
+    stop_words
+        Words to drop from raw text: "english", a list, or None.
+    """
+
+    text: Hashable = None
+    max_words: int | None = MAX_WORDS
+    stop_words: str | Collection[str] | None = "english"
+
+    data_kind = "text"
+    engines = ("cvb", "nuts", "advi")
+    _per_document: ClassVar[tuple[str, ...]] = ("theta",)
+
+    def transform(self, X: Any, *, domains: Any = None) -> np.ndarray:
+        """Each document's topic weights, with the topics held fixed. Rows sum to 1."""
+        return self._fold_in(self._read(self._new_rows(X, None, domains)))
+
+    def fit_transform(self, X: Any, y: Any = None, *, domains: Any = None) -> np.ndarray:
+        """`fit`, then `transform`, which never sees a document's label."""
+        return self.fit(X, y, domains=domains).transform(X, domains=domains)
+
+    def perplexity(self, X: Any, *, domains: Any = None) -> float:
+        """Perplexity of each half of each document's known tokens, given the other half.
+
+        A document's halves and weights do not depend on the other documents in `X`.
+        """
+        corpus = self._read(self._new_rows(X, None, domains))
+        if not corpus.counts.nnz:
+            raise ValueError("X has no words that the model knows, so it has no perplexity.")
+        halves, by_word = corpus.halves(), np.ascontiguousarray(self.components_.T)
+        log_likelihood = 0.0
+        for seen, unseen in (halves, halves[::-1]):
+            cells = unseen.counts.tocoo()
+            probabilities = cell_probabilities(self._fold_in(seen), by_word, cells.row, cells.col)
+            log_likelihood += (cells.data * np.log(probabilities)).sum()
+        return float(np.exp(-log_likelihood / corpus.counts.sum()))
+
+    def top_words(self, n: int = 10) -> pd.DataFrame:
+        """The `n` most probable words of each topic, as topics × ranks."""
+        check_is_fitted(self)
+        require_count(n, "n")
+        best = np.argsort(-self.components_, axis=1, kind="stable")[:, :n]
+        table = pd.DataFrame(self.vocabulary_[best], index=self.topic_shares_.columns)
+        return table.rename(columns=lambda rank: rank + 1).rename_axis(columns="rank")
+
+    def count_unknown_words(self, X: Any, *, domains: Any = None) -> np.ndarray:
+        """How many tokens of each document are skipped because the vocabulary lacks them."""
+        rows = self._new_rows(X, None, domains)
+        return self._vocabulary.read(rows.X)[1]
+
+    @property
+    def vocabulary_(self) -> np.ndarray:
+        """The word of each column of `components_`."""
+        check_is_fitted(self)
+        return self._vocabulary.words.to_numpy()
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw how much of each domain's text each topic explains."""
+        return topic_report.plot_shares(self.top_words(3), self.topic_shares_, ax)
+
+    # What a model may override.
+
+    def _fitted(self, data: Corpus) -> np.ndarray:
+        """Which documents the model is fitted to; the others are folded in."""
+        return np.ones(len(data), dtype=bool)
+
+    def _weights(self, data: Corpus, values: Values, documents: np.ndarray) -> np.ndarray:
+        """The topic weights of some fitted documents, after any leading axes of the `values`."""
+        return values["theta"][..., documents, :]
+
+    def _shown_topics(self, sizes: np.ndarray) -> np.ndarray:
+        """The topics that users see, given the tokens in each."""
+        return np.arange(len(sizes))
+
+    def _known(self) -> dict[str, np.ndarray]:
+        """The values at which the variables that documents share are held, to fold new ones in."""
+        phi = np.zeros_like(self._shared_means["phi"])
+        phi[self._topics] = self.components_
+        return self._shared_means | {"phi": phi}
+
+    def _read(self, rows: Rows) -> Corpus:
+        return Corpus.unlabelled(self._vocabulary.read(rows.X)[0], rows.domain)
+
+    def _encode(self, rows: Rows) -> Corpus:
+        return self._learn_vocabulary(rows)
+
+    # What they share.
+
+    def _learn_vocabulary(self, rows: Rows, chosen: np.ndarray | None = None) -> Corpus:
+        """Encode the rows with the vocabulary of the `chosen` ones, by default of all."""
+        X = rows.X if chosen is None or self.text is None else rows.X[chosen]
+        self._vocabulary, counts = Vocabulary.learn(X, self.text, self.max_words, self.stop_words)
+        if counts.shape[1] < 2 or not counts.nnz:
+            raise ValueError(
+                f"X has {counts.nnz} nonzero counts in {counts.shape[1]} feature(s); a topic model "
+                "needs some, in two or more words."
+            )
+        if X is not rows.X:
+            counts = self._vocabulary.read(rows.X)[0]
+        return Corpus.unlabelled(counts, rows.domain)
+
+    def _auto_engine(self, data: Corpus) -> Settings:
+        return CVB()
+
+    def _learn(self, data: Corpus) -> None:
+        fitted = self._fitted(data)
+        weights = self._weights(data, self._means(), np.flatnonzero(fitted))
+        self._topics = self._shown_topics(data.lengths[fitted] @ weights)
+        self.components_ = self._shared_means["phi"][self._topics]
+        self._n_features_out = len(self._topics)
+        theta = np.empty((len(data), len(self._topics)))
+        theta[fitted] = _normalised(weights[:, self._topics])
+        if not fitted.all():
+            theta[~fitted] = self._fold_in(data[~fitted])
+        self.topic_shares_ = topic_report.shares(data, theta, self.domains_)
+        self._n_empty = int((data.lengths == 0).sum())
+        self._learn_from_weights(data, theta)
+
+    def _learn_from_weights(self, data: Corpus, theta: np.ndarray) -> None:
+        """Derive anything else from the training documents' topic weights."""
+
+    def _means(self, skip: Collection[str] = ()) -> dict[str, np.ndarray]:
+        if "variational" in self.idata_.children:
+            parameters = self.idata_["variational"].to_dataset()
+            return cvb.means(parameters.drop_vars(skip, errors="ignore"))
+        draws = self.idata_["posterior"].to_dataset().drop_vars(skip, errors="ignore")
+        return {str(name): each.to_numpy().mean(axis=(0, 1)) for name, each in draws.items()}
+
+    @cached_property
+    def _shared_means(self) -> dict[str, np.ndarray]:
+        return self._means(skip=self._per_document)
+
+    def _fold_in(self, corpus: Corpus) -> np.ndarray:
+        priors = {name: prior for name, prior in (self.priors or {}).items() if name == "theta"}
+        model = with_priors(self._model_of_new(corpus), priors)
+        known = {
+            name: value for name, value in self._known().items() if model[name] in model.free_RVs
+        }
+        return _normalised(cvb.fold_in(model, known)["theta"][:, self._topics])
+
+    def _model_of_new(self, corpus: Corpus) -> Any:
+        """The model of documents that are to be folded in."""
+        return self._build(corpus)
+
+    def _report(self, target: int | None) -> TransferReport:
+        return topic_report.report(self.top_words(5), self.topic_shares_, target, self._notes())
+
+    def _notes(self) -> tuple[str, ...]:
+        empty = f"{self._n_empty:,} training documents have no word in the vocabulary."
+        return (empty,) if self._n_empty else ()
+
+    def _identified(self, data: Corpus, draws: xr.Dataset) -> xr.Dataset:
+        """Some words' probabilities in some documents, which no relabelling of topics changes."""
+        fitted = np.flatnonzero(self._fitted(data))
+        documents = np.unique(fitted[np.linspace(0, len(fitted) - 1, _JUDGED_CELLS).astype(int)])
+        words = np.arange(len(documents)) * data.counts.shape[1] // len(documents)
+        values = _as_arrays(draws)
+        weights = self._weights(data, values, documents)
+        probabilities = np.einsum("...dk,...kd->...d", weights, values["phi"][..., words])
+        return xr.Dataset(
+            {"word_probability": (("chain", "draw", "in_document"), probabilities)},
+            coords={"in_document": documents},
+        )
+
+    def _observed(self, data: Corpus) -> np.ndarray:
+        return data[self._fitted(data)].tokens()[1]
+
+    def _log_likelihood(self, data: Corpus, draws: xr.Dataset) -> np.ndarray:
+        def one(theta: Any, phi: Any, documents: Any, words: Any) -> np.ndarray:
+            return np.log(cell_probabilities(theta, np.ascontiguousarray(phi.T), documents, words))
+
+        return self._for_each_draw(data, draws, one)
+
+    def _replicate(self, data: Corpus, draws: xr.Dataset, rng: np.random.Generator) -> np.ndarray:
+        def one(theta: Any, phi: Any, documents: Any, words: Any) -> np.ndarray:
+            return draw_words(theta, phi, documents, rng)
+
+        return self._for_each_draw(data, draws, one)
+
+    def _resimulate(self, data: Corpus, draw: xr.Dataset, rng: np.random.Generator) -> Corpus:
+        return data[self._fitted(data)].with_words(self._replicate(data, draw, rng)[0, 0])
+
+    def _prior_outcome(self, X: Any) -> None:
+        return None
+
+    def _prior_outcomes(self, data: Corpus, draws: int) -> np.ndarray:
+        words = TransferEstimator._prior_outcomes(self, data, draws)
+        return self._vocabulary.words.to_numpy()[words]
+
+    def _for_each_draw(self, data: Corpus, draws: xr.Dataset, of_tokens: Any) -> np.ndarray:
+        fitted = np.flatnonzero(self._fitted(data))
+        shape = (draws.sizes["chain"], draws.sizes["draw"])
+        n_bytes = 16.0 * np.prod(shape) * data.counts.sum()
+        require_memory(n_bytes, "A value for each draw and token", "Ask for fewer draws.")
+        tokens, values, results = data[fitted].tokens(), _as_arrays(draws), []
+        for position in np.ndindex(shape):
+            draw = {name: each[position].astype(float) for name, each in values.items()}
+            results.append(of_tokens(self._weights(data, draw, fitted), draw["phi"], *tokens))
+        return np.reshape(results, (*shape, -1))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.positive_only = True
+        return tags
+
+
+def require_count(value: Any, name: str, least: int = 1, most: float = np.inf) -> None:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        limit = "" if most == np.inf else f" and at most {most:,}"
+        raise ValueError(f"{name} must be a whole number, at least {least}{limit}; got {value!r}.")
+
+
+def require_positive(**options: Any) -> None:
+    for name, value in options.items():
+        if value is not None and not (isinstance(value, Real) and 0 < float(value) < np.inf):
+            raise ValueError(f"{name} must be a positive number, not {value!r}.")
+
+
+def _as_arrays(draws: xr.Dataset) -> dict[str, np.ndarray]:
+    return {str(name): variable.to_numpy() for name, variable in draws.items()}
+
+
+def _normalised(weights: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(weights / weights.sum(axis=1, keepdims=True))

@@ -1,0 +1,68 @@
+"""Which domains use which topics, as a report and as a plot."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from scipy import sparse
+
+from bayes_transfer.estimators import plots
+from bayes_transfer.estimators.corpus import Corpus
+from bayes_transfer.estimators.report import TransferReport
+
+_DOMAINS_SHOWN = 6
+
+
+def shares(corpus: Corpus, theta: np.ndarray, domains: pd.Index) -> pd.DataFrame:
+    """The share of each domain's tokens that each topic explains; NaN if it has no tokens."""
+    cells = (corpus.lengths, (corpus.domain, np.arange(len(corpus))))
+    tokens = pd.DataFrame(sparse.csr_matrix(cells, (len(domains), len(corpus))) @ theta, domains)
+    return tokens.div(tokens.sum(axis=1), axis=0).rename_axis(index="domain", columns="topic")
+
+
+def report(
+    top_words: pd.DataFrame, shares: pd.DataFrame, target: int | None, notes: tuple[str, ...]
+) -> TransferReport:
+    """The topics by their share of the target, and the sources by their overlap with it."""
+    if target is None or len(shares) == 1 or shares.iloc[target].isna().all():
+        name = None if target is None or len(shares) == 1 else shares.index.tolist()[target]
+        among = "There is one domain, so nothing is transferred between domains"
+        if len(shares) > 1:
+            among = f"The {len(shares):,} domains share them"
+        table = topic_table(top_words, shares, shares.mean())
+        summary = f"The model has {shares.shape[1]} topics. {among}."
+        return TransferReport(name, summary, tables={"Topics": table}, notes=notes)
+    own, others = shares.iloc[target], shares.drop(shares.index[target])
+    overlap = others.fillna(0).clip(upper=own, axis=1).sum(axis=1).sort_values(ascending=False)
+    summary = (
+        f"The target shares {shares.shape[1]} topics with {len(others):,} source(s). Its mix of "
+        f"topics overlaps most with that of {overlap.index[0]}, by {overlap.iloc[0]:.0%}."
+    )
+    return TransferReport(
+        shares.index.tolist()[target],
+        summary,
+        sources=overlap.rename_axis("source").to_frame("relevance"),
+        tables={"Topics": topic_table(top_words, shares.loc[[own.name, *overlap.index]], own)},
+        notes=notes,
+    )
+
+
+def topic_table(top_words: pd.DataFrame, shares: pd.DataFrame, order: pd.Series) -> pd.DataFrame:
+    table = shares.head(_DOMAINS_SHOWN).T.rename_axis(columns=None)
+    table.insert(0, "top words", _joined(top_words), allow_duplicates=True)
+    return table.loc[order.sort_values(ascending=False, kind="stable").index]
+
+
+def plot_shares(top_words: pd.DataFrame, shares: pd.DataFrame, ax: Axes | None) -> Axes:
+    """The largest topics, named by their top words."""
+    largest = shares.mean().nlargest(plots.MAX_BARS).index
+    title = "Topics by domain" if len(shares) > 1 else "Topics"
+    if len(largest) < shares.shape[1]:
+        title += f" (largest {len(largest)} of {shares.shape[1]})"
+    table = shares[largest].T.set_axis(_joined(top_words)[largest].to_numpy())
+    if len(shares) == 1:
+        return plots.bars(table.iloc[:, 0], ax, title=title, label="share of tokens")
+    return plots.heat_map(table, ax, title=title, label="share of the domain's tokens")
+
+
+def _joined(top_words: pd.DataFrame) -> pd.Series:
+    return top_words.astype(str).agg(" ".join, axis=1)
