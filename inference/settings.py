@@ -68,10 +68,13 @@ class CVB(Settings):
 
 @dataclass(frozen=True)
 class Gibbs(Settings):
-    """Blocked Gibbs sampling. `sweeps` are per chain and include warm-up."""
+    """Blocked Gibbs sampling. `sweeps` are per chain and include warm-up, which is a quarter.
+
+    Without `sweeps`, the chains run until they pass their diagnostics.
+    """
 
     name: ClassVar[str] = "gibbs"
-    sweeps: int = 600
+    sweeps: int | None = None
     chains: int = 2
 
     def __post_init__(self) -> None:

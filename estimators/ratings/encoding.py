@@ -1,0 +1,204 @@
+"""Users, items and ratings as the arrays that a model takes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from bayes_transfer.estimators.identifiers import learn_names, positions, require_filled
+from bayes_transfer.estimators.storage import storable
+
+# A domain with this many ratings is standardised by its own mean and sd.
+OWN_SCALE_ROWS = 30
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Who rates what, and where, as positions. New ones count on from the known."""
+
+    user: np.ndarray
+    item: np.ndarray
+    domain: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.domain)
+
+    def __getitem__(self, chosen: slice | np.ndarray) -> "Pairs":
+        return Pairs(self.user[chosen], self.item[chosen], self.domain[chosen])
+
+    def homes(self, item_domain: np.ndarray) -> np.ndarray:
+        """Each item's home domain. A new item is at home where it is rated."""
+        known = item_domain.take(self.item, mode="clip")
+        return np.where(self.item < len(item_domain), known, self.domain)
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """One standardised rating for each distinct pair, and labels for the users and items."""
+
+    pairs: Pairs
+    rating: np.ndarray
+    users: pd.Index
+    items: pd.Index
+    domains: pd.Index
+
+    @cached_property
+    def item_domain(self) -> np.ndarray:
+        """The domain in which each item has most of its ratings."""
+        cell, keys = pd.factorize(self.pairs.item * len(self.domains) + self.pairs.domain)
+        item, domain = np.divmod(
+            keys[np.argsort(np.bincount(cell), kind="stable")], len(self.domains)
+        )
+        home = np.zeros(len(self.items), np.intp)
+        home[item] = domain
+        return home
+
+    def watched(self, target: int | None) -> Pairs:
+        """A few pairs whose predictions the diagnostics judge: from all over, and of the target.
+
+        Some of the target's are given a new item, to watch the domain's mean item too.
+        """
+        everywhere = np.arange(len(self.pairs))
+        of_target = np.flatnonzero(self.pairs.domain == target)
+        pools = (everywhere, of_target if len(of_target) else everywhere)
+        rows = np.concatenate([pool[len(pool) // 16 :: len(pool) // 8 + 1] for pool in pools])
+        pairs = self.pairs[rows]
+        pairs.item[-3:] = len(self.items)
+        return pairs
+
+
+@storable
+@dataclass(frozen=True)
+class Members:
+    """The users, or the items, numbered in order of appearance so that their names do not matter.
+
+    Attributes
+    ----------
+    kind
+        "user" or "item".
+    shared
+        Whether one id in two domains is one member. None if the user did not say.
+    ids
+        The distinct ids.
+    keys
+        For each member, its id's position, plus `len(ids)` times its domain's unless `shared`.
+    """
+
+    kind: str
+    shared: bool | None
+    ids: pd.Index
+    keys: np.ndarray
+
+    @classmethod
+    def learn(
+        cls, kind: str, values: pd.Series, domain: np.ndarray, shared: bool | None
+    ) -> tuple[Self, np.ndarray]:
+        """The members, and each row's position among them."""
+        if shared not in (None, True, False):
+            raise ValueError(f"shared_{kind}s must be True, False or None, not {shared!r}.")
+        codes, distinct = pd.factorize(values)
+        distinct, what = pd.Series(distinct), f"The {kind} column"
+        ids = learn_names(distinct, what)
+        codes = positions(ids, distinct, what)[codes]
+        member, keys = pd.factorize(codes if shared else codes + len(ids) * domain)
+        if shared is None and len(keys) > len(ids):
+            overlap = ids[np.bincount(keys % len(ids)) > 1]
+            raise ValueError(
+                f"{len(overlap):,} of the {len(ids):,} {kind} ids, such as {overlap[:3].tolist()}, "
+                f"overlap between domains. {_choice(kind)}"
+            )
+        return cls(kind, shared, ids, keys), member
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @property
+    def member_ids(self) -> pd.Index:
+        return self.ids[self.keys % len(self.ids)]
+
+    def of_domain(self, domain: int) -> np.ndarray:
+        """The positions of the members that can appear in a domain."""
+        return np.flatnonzero(bool(self.shared) | (self.keys // len(self.ids) == domain))
+
+    def labels(self, domains: pd.Index) -> pd.Index:
+        """The members' ids, after their domains' names if ids repeat."""
+        if len(self) == len(self.ids):
+            return self.member_ids
+        places = domains[self.keys // len(self.ids)]
+        return pd.Index([f"{d}/{name}" for d, name in zip(places, self.member_ids, strict=True)])
+
+    def find(self, values: pd.Series, domain: np.ndarray) -> np.ndarray:
+        """Each row's position among the members. New ones count on from the end."""
+        what = f"The {self.kind} column"
+        require_filled(values, what)
+        codes = positions(self.ids, values, what)
+        place = np.zeros_like(domain) if self.shared else domain
+        found = pd.Index(self.keys).get_indexer(
+            np.where(codes < 0, -1, codes + len(self.ids) * place)
+        )
+        new = found < 0
+        if self.shared is None and (elsewhere := values[new & (codes >= 0)].tolist()):
+            raise ValueError(
+                f"The {self.kind} {elsewhere[0]!r} is known only from another domain. "
+                f"{_choice(self.kind)}"
+            )
+        names, _ = pd.factorize(values[new])
+        found[new] = len(self) + pd.factorize(names + len(names) * place[new])[0]
+        return found
+
+
+@storable
+@dataclass(frozen=True)
+class RatingScale:
+    """Each domain's mean and sd, since one may count stars and another per cent.
+
+    The last entry is that of all ratings, and serves any new domain.
+    """
+
+    centre: np.ndarray
+    spread: np.ndarray
+
+    @classmethod
+    def learn(cls, rating: np.ndarray, domain: np.ndarray, domains: pd.Index) -> Self:
+        _require_variation(rating, "All the ratings")
+        centre, spread = np.full((2, len(domains) + 1), [[rating.mean()], [rating.std()]])
+        counts = np.bincount(domain)
+        by_domain = np.split(rating[np.argsort(domain, kind="stable")], np.cumsum(counts))
+        for d in np.flatnonzero(counts >= OWN_SCALE_ROWS):
+            _require_variation(by_domain[d], f"All the ratings in {domains.tolist()[d]!r}")
+            centre[d], spread[d] = by_domain[d].mean(), by_domain[d].std()
+        return cls(centre, spread)
+
+    def of(self, domain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The centre and spread of each row."""
+        return self.centre.take(domain, mode="clip"), self.spread.take(domain, mode="clip")
+
+
+def merge_repeats(pairs: Pairs, rating: np.ndarray) -> tuple[Pairs, np.ndarray]:
+    """The distinct pairs, and their mean ratings."""
+    shape = [int(each.max()) + 1 for each in (pairs.user, pairs.item, pairs.domain)]
+    keys = np.ravel_multi_index((pairs.user, pairs.item, pairs.domain), shape)
+    # Sorting finds that there are no repeats, the usual case, far sooner than hashing.
+    if np.diff(np.sort(keys)).all():
+        return pairs, rating
+    position, distinct = pd.factorize(keys)
+    means = np.bincount(position, rating) / np.bincount(position)
+    return Pairs(*np.unravel_index(distinct, shape)), means
+
+
+def _require_variation(rating: np.ndarray, what: str) -> None:
+    if rating.min() == rating.max():
+        raise ValueError(
+            f"{what} equal {rating[0]:g}, so they say nothing about taste. A log of clicks or "
+            "purchases is implicit feedback: use a model made for that, such as those of the "
+            "`implicit` package, or add rows rated 0 for items shown and not chosen."
+        )
+
+
+def _choice(kind: str) -> str:
+    return (
+        f"Set shared_{kind}s=True if an id means the same {kind} in every domain, or "
+        f"shared_{kind}s=False if each domain numbers its own."
+    )

@@ -1,0 +1,148 @@
+"""Whether a target's ratings gain from the sources, from which, and by how much."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bayes_transfer.estimators.ratings.encoding import Pairs, Ratings
+from bayes_transfer.estimators.ratings.trials import Trials
+from bayes_transfer.estimators.report import CANNOT_TELL, TransferReport
+from bayes_transfer.estimators.verdict import Evidence, report_evidence
+
+if TYPE_CHECKING:
+    from bayes_transfer.estimators.ratings.base import RatingsModel
+
+HELD_OUT = "Held-out target ratings"
+WITH_SOURCES, TARGET_ONLY = "with sources", "target only"
+MOST_SOURCES_JUDGED = 30
+_FOLDS, _FOLDS_PER_SOURCE = 5, 2
+
+
+def report_ratings(model: "RatingsModel", data: Ratings, target: int | None) -> TransferReport:
+    """The verdict on one target; with None, a description of all the domains."""
+    if target is None:
+        summary = "Every domain borrows from the others. Name a target to learn what it gains."
+        report = TransferReport(target=None, summary=summary, verdict=CANNOT_TELL)
+    else:
+        report = _judge(model, data, target)
+    tables = {"Domains": _domain_table(model, data), "Factors": _factor_table(model)}
+    return replace(report, tables=report.tables | tables, notes=report.notes + _data_notes(model))
+
+
+def _judge(model: "RatingsModel", data: Ratings, target: int) -> TransferReport:
+    pairs, name = data.pairs, data.domains.tolist()[target]
+    sources = np.setdiff1d(pairs.domain, target)
+    lent = np.bincount(pairs.domain[_linked(pairs, [target])], minlength=len(data.domains))[sources]
+    noise = model._noise()
+    evidence = Evidence(
+        n_labelled=int((pairs.domain == target).sum()),
+        log_bayes_factor=0.0,
+        source_log_bayes_factors=pd.Series(0.0, data.domains[sources]),
+        row_gains=np.empty(0),
+        borrowed_rows=(noise[:, [target]] / noise[:, sources]) ** 2 @ lent,
+    )
+    if evidence.n_labelled < 2 or not len(sources):
+        report = report_evidence(name, evidence)
+        one = "The target has one rating, too few to hold any out. Collect more and fit again."
+        return replace(report, summary=one) if evidence.n_labelled == 1 else report
+
+    trials = Trials(model, data, target, _FOLDS)
+    scores = {WITH_SOURCES: trials.scores(sources), TARGET_ONLY: trials.scores(sources[:0])}
+    scores["biases only, with sources"] = trials.scores(sources, factors=False)
+    overall, by_source, notes = 0.0, np.zeros(len(sources)), []
+    if lent.any():
+        scores["sources, ids not shared"] = strangers = trials.scores(sources, linked=False)
+        by_source[:] = overall = _evidence(pairs, trials, sources, scores[WITH_SOURCES], strangers)
+    if lent.any() and len(sources) > 1:
+        by_source = _evidence_by_source(model, data, target, sources, lent)
+    if np.count_nonzero(lent) > MOST_SOURCES_JUDGED:
+        notes.append(f"Only the {MOST_SOURCES_JUDGED} sources that overlap most were judged.")
+
+    gains = scores[WITH_SOURCES]["log_density"] - scores[TARGET_ONLY]["log_density"]
+    evidence = replace(
+        evidence,
+        log_bayes_factor=overall,
+        source_log_bayes_factors=pd.Series(by_source, data.domains[sources]),
+        row_gains=gains.to_numpy(),
+    )
+    report = report_evidence(name, evidence, tuple(notes))
+    return replace(
+        report,
+        summary=report.summary if lent.any() else _NO_OVERLAP,
+        sources=report.sources.assign(linked_ratings=pd.Series(lent, data.domains[sources])),
+        tables={HELD_OUT: _score_table(scores, model._scale.spread[target])},
+    )
+
+
+_NO_OVERLAP = (
+    "The target shares no user or item with the sources, so nothing can show that it follows "
+    "their tastes. It borrows only how much users and items differ; the gain says what that is worth."
+)
+
+
+def _linked(pairs: Pairs, domains: np.ndarray | list[int]) -> np.ndarray:
+    """Which ratings have a user or an item that also appears in one of these domains."""
+    there = pairs[np.isin(pairs.domain, domains)]
+    return np.isin(pairs.user, there.user) | np.isin(pairs.item, there.item)
+
+
+def _evidence(
+    pairs: Pairs, trials: Trials, sources: np.ndarray, linked: pd.DataFrame, apart: pd.DataFrame
+) -> float:
+    """The cross-validated log Bayes factor for the shared ids being who they are in the sources.
+
+    Other ratings are left out: they differ between the two fits by Monte Carlo error alone.
+    """
+    ratios = (linked["log_density"] - apart["log_density"]).to_numpy()
+    return float(ratios[_linked(pairs, sources)[trials.held_out]].sum())
+
+
+def _evidence_by_source(
+    model: "RatingsModel", data: Ratings, target: int, sources: np.ndarray, lent: np.ndarray
+) -> np.ndarray:
+    trials, found = Trials(model, data, target, _FOLDS_PER_SOURCE), np.zeros(len(sources))
+    for position in np.argsort(-lent, kind="stable")[:MOST_SOURCES_JUDGED]:
+        if lent[position]:
+            alone = sources[[position]]
+            fits = trials.scores(alone), trials.scores(alone, linked=False)
+            found[position] = _evidence(data.pairs, trials, alone, *fits)
+    return found
+
+
+def _score_table(scores: dict[str, pd.DataFrame], spread: float) -> pd.DataFrame:
+    rows = {}
+    for name, score in scores.items():
+        gains = score["log_density"] - scores[TARGET_ONLY]["log_density"]
+        rows[name] = {
+            "rmse": spread * np.sqrt((score["error"] ** 2).mean()),
+            "log_density": score["log_density"].mean() - np.log(spread),
+            "gain": gains.mean(),
+            "gain_se": gains.sem(),
+        }
+    return pd.DataFrame(rows).T.sort_values("gain", ascending=False).rename_axis("model")
+
+
+def _domain_table(model: "RatingsModel", data: Ratings) -> pd.DataFrame:
+    counts = pd.DataFrame(vars(data.pairs)).groupby("domain")
+    table = counts.agg(
+        ratings=("user", "size"), users=("user", "nunique"), items=("item", "nunique")
+    )
+    table = table.reindex(range(len(data.domains)), fill_value=0).set_axis(data.domains)
+    return table.assign(noise_sd=model._noise().mean(axis=0) * model._scale.spread[:-1])
+
+
+def _factor_table(model: "RatingsModel") -> pd.DataFrame:
+    scales = model._factor_scales().astype(float)
+    lower, upper = np.quantile(scales, [0.05, 0.95], axis=0)
+    index = pd.RangeIndex(1, scales.shape[1] + 1, name="rank")
+    return pd.DataFrame({"scale": scales.mean(axis=0), "lower": lower, "upper": upper}, index)
+
+
+def _data_notes(model: "RatingsModel") -> tuple[str, ...]:
+    counts = {
+        "without a rating, skipped": model._n_unrated,
+        "that repeat a user and an item, averaged with the first": model._n_repeated,
+    }
+    return tuple(f"Rows {what}: {count:,}." for what, count in counts.items() if count)

@@ -1,0 +1,168 @@
+"""Run the chains in threads, keep a bounded number of their draws, and stop once they have mixed."""
+
+import math
+from concurrent.futures import Executor, ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from bayes_transfer.inference.diagnostics import mixed
+from bayes_transfer.inference.draws import Draws, as_dataset
+from bayes_transfer.inference.gibbs.chain import Chain
+from bayes_transfer.inference.gibbs.reading import Factorisation
+from bayes_transfer.inference.limits import require_memory
+from bayes_transfer.inference.progress import progress_bar
+from bayes_transfer.inference.settings import Gibbs
+from bayes_transfer.inference.structure import Structure
+
+# Left to themselves, chains warm up, run a first round, and double in length until they mix.
+WARM_UP, FIRST_ROUND = 200, 500
+MOST_SWEEPS, MOST_SWEEPS_OF_LARGE_DATA = 16_000, 2_000
+_MOST_RATINGS_VISITED = 4e9
+# Draws kept per chain: many of a small model, few of a large one.
+MANY_DRAWS, FEW_DRAWS = 500, 125
+_LARGE_DRAW = 20_000
+_NUMBERS_PER_BATCH = 2_000_000
+
+
+def run(
+    model: pm.Model, settings: Gibbs, structure: Structure, rng: np.random.Generator, progress: bool
+) -> Draws:
+    problem = Factorisation.read(model, structure.roles)
+    warm_up = WARM_UP if settings.sweeps is None else math.ceil((settings.sweeps - 1) / 4)
+    goal = FIRST_ROUND if settings.sweeps is None else settings.sweeps - warm_up
+    affordable = max(MOST_SWEEPS_OF_LARGE_DATA, _MOST_RATINGS_VISITED / problem.n_ratings)
+
+    workers = min(settings.chains, joblib.cpu_count())
+    with ThreadPoolExecutor(workers) as pool:
+        sampler = Sampler(model, problem, structure, rng.spawn(settings.chains), goal, pool)
+        sampler.advance(warm_up, "Gibbs warm-up", progress, record=False)
+        sampler.advance(goal, "Gibbs", progress)
+        while (
+            settings.sweeps is None
+            and 2 * goal <= min(MOST_SWEEPS, affordable)
+            and settings.chains > 1
+            and not mixed(sampler.identified())
+        ):
+            sampler.advance(goal, f"Gibbs, on to {2 * goal:,} sweeps", progress)
+            goal *= 2
+    return Draws(
+        posterior=as_dataset(model, sampler.kept.draws()),
+        groups={"identified": sampler.identified()},
+        notes=(
+            f"Each chain ran {warm_up + goal:,} sweeps, {warm_up:,} of them warm-up, and keeps "
+            f"{sampler.kept.count} evenly spaced draws.",
+        ),
+    )
+
+
+class Sampler:
+    """The chains, their thinned draws, and the identified quantities at every sweep."""
+
+    def __init__(
+        self,
+        model: pm.Model,
+        problem: Factorisation,
+        structure: Structure,
+        rngs: list[np.random.Generator],
+        planned: int,
+        pool: Executor,
+    ) -> None:
+        self._model, self._names, self._structure, self._pool = (
+            model,
+            problem.names,
+            structure,
+            pool,
+        )
+        shapes = {name: problem.shapes[role] for role, name in problem.names.items()}
+        size = sum(map(math.prod, shapes.values()))
+        room = min(planned, FEW_DRAWS if size > _LARGE_DRAW else MANY_DRAWS)
+        width = problem.shapes["factor_scale"][0] + 1
+        require_memory(
+            4 * size * len(rngs) * (2 * room + width),
+            f"Gibbs sampling of {size:,} parameters",
+            "Use fewer factors or chains, or drop users and items with few ratings.",
+        )
+        self.kept = Thinned(shapes, len(rngs), room, stride=math.ceil(planned / room))
+        batch = min(planned, max(1, min(FIRST_ROUND // 2, _NUMBERS_PER_BATCH // size)))
+        self._batch = _empty_draws(shapes, len(rngs), batch)
+        self._batch_size = batch
+        self._identified: list[xr.Dataset] = []
+        self._chains = [
+            Chain(problem, structure.start(rng) if structure.start else {}, rng) for rng in rngs
+        ]
+
+    def advance(self, sweeps: int, label: str, progress: bool, record: bool = True) -> None:
+        """Sweep every chain. Short batches let Ctrl-C through, and bound the memory."""
+        with progress_bar(label, sweeps, progress) as show:
+            for done in range(0, sweeps, self._batch_size):
+                count = min(self._batch_size, sweeps - done)
+                jobs = [self._pool.submit(self._fill, c, count) for c in range(len(self._chains))]
+                for job in jobs:
+                    job.result()
+                if record:
+                    batch = {name: values[:, :count] for name, values in self._batch.items()}
+                    self.kept.extend(batch, count)
+                    self._identified.append(self._identify(batch))
+                show(done + count)
+
+    def identified(self) -> xr.Dataset:
+        joined = (
+            xr.concat(self._identified, "draw") if self._identified[1:] else self._identified[0]
+        )
+        self._identified = [joined]
+        return joined.assign_coords({dim: range(joined.sizes[dim]) for dim in ("chain", "draw")})
+
+    def _fill(self, chain: int, count: int) -> None:
+        for draw in range(count):
+            self._chains[chain].sweep()
+            for role, value in self._chains[chain].values().items():
+                self._batch[self._names[role]][chain, draw] = value
+
+    def _identify(self, batch: dict[str, np.ndarray]) -> xr.Dataset:
+        dims = self._model.named_vars_to_dims
+        draws = xr.Dataset(
+            {name: (("chain", "draw", *dims.get(name, ())), each) for name, each in batch.items()}
+        )
+        if self._structure.identified:
+            return self._structure.identified(draws).copy(deep=True)
+        # Whatever the model, these scales are the same under every relabelling of the factors.
+        roles = ("user_bias_scale", "item_bias_scale", "noise", "log_shape")
+        return draws[[self._names[role] for role in roles]].copy(deep=True)
+
+
+class Thinned:
+    """Evenly spaced draws in fixed room. When it is full, every other draw makes way."""
+
+    def __init__(
+        self, shapes: dict[str, tuple[int, ...]], chains: int, room: int, stride: int
+    ) -> None:
+        self._values = _empty_draws(shapes, chains, room)
+        self._room, self._stride, self._seen, self.count = room, stride, 0, 0
+
+    def extend(self, batch: dict[str, np.ndarray], count: int) -> None:
+        for draw in range(count):
+            self._seen += 1
+            if self._seen % self._stride == 0 and self.count == self._room:
+                self._halve()
+            if self._seen % self._stride == 0:
+                for name, values in self._values.items():
+                    values[:, self.count] = batch[name][:, draw]
+                self.count += 1
+
+    def draws(self) -> dict[str, np.ndarray]:
+        return {name: values[:, : self.count] for name, values in self._values.items()}
+
+    def _halve(self) -> None:
+        self._stride, self.count = 2 * self._stride, self.count // 2
+        for values in self._values.values():
+            for draw in range(self.count):
+                values[:, draw] = values[:, 2 * draw + 1]
+
+
+def _empty_draws(
+    shapes: dict[str, tuple[int, ...]], chains: int, draws: int
+) -> dict[str, np.ndarray]:
+    return {name: np.empty((chains, draws, *shape), np.float32) for name, shape in shapes.items()}

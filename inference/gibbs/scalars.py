@@ -1,0 +1,59 @@
+"""Updates of one number, and the priors of those that are not Gaussian."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+# Adler's overrelaxation: a Gaussian draw lands on the far side of its conditional mean, with this
+# correlation. The chain then travels along ridges instead of diffusing.
+RELAXATION = -0.7
+FRESH_SHARE = math.sqrt(1 - RELAXATION**2)
+
+# A prior is tabulated at these values of a scale's logarithm, so any distribution will do.
+GRID_START, GRID_STEP, GRID_SIZE = -14.0, 0.004, 5501
+GRID = GRID_START + GRID_STEP * np.arange(GRID_SIZE)
+
+_SLICE_WIDTH = 3.0
+_SLICE_TRIES = 60
+_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
+
+kernel = numba.njit(cache=True, nogil=True, **_OPTIONS)
+helper = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
+
+
+@helper
+def tabulated(table: np.ndarray, point: float) -> float:
+    """The log density at `point`, interpolated from its values on `GRID`."""
+    position = (point - GRID_START) / GRID_STEP
+    if not 0 <= position < GRID_SIZE - 1:
+        return -np.inf
+    below = int(position)
+    if table[below] == -np.inf or table[below + 1] == -np.inf:
+        return -np.inf
+    return table[below] + (position - below) * (table[below + 1] - table[below])
+
+
+@helper
+def gaussian_step(precision: float, slope: float, rng: np.random.Generator) -> float:
+    """A step t from the current value, where the log density is slope·t − precision·t²/2."""
+    noise = FRESH_SHARE * rng.standard_normal() / math.sqrt(precision)
+    return (1 - RELAXATION) * slope / precision + noise
+
+
+@numba.njit(inline="always")
+def slice_step(
+    log_density: Callable[[float, Any], float], given: Any, rng: np.random.Generator
+) -> float:
+    """A step t from the current value, by Neal's slice sampler with shrinkage alone."""
+    level = log_density(0.0, given) - rng.standard_exponential()
+    low = -_SLICE_WIDTH * rng.random()
+    high = low + _SLICE_WIDTH
+    for _ in range(_SLICE_TRIES):
+        step = low + (high - low) * rng.random()
+        if log_density(step, given) > level:
+            return step
+        low, high = (step, high) if step < 0 else (low, step)
+    return 0.0
