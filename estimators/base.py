@@ -2,22 +2,19 @@
 
 import inspect
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 import xarray as xr
 from matplotlib.axes import Axes
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from bayes_transfer.estimators import arviz_groups, diagram, plots, saving
-from bayes_transfer.estimators.domains import domain_positions, learn_domains
-from bayes_transfer.estimators.frames import Rows, as_column, as_table, column, is_frame
+from bayes_transfer.estimators.frames import Rows
+from bayes_transfer.estimators.intake import Intake
 from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.inference.diagnostics import Diagnostics
 from bayes_transfer.inference.priors import describe_priors, draw_prior, with_priors
@@ -28,29 +25,11 @@ from bayes_transfer.inference.structure import Structure
 _ATTACHED_BY_SKLEARN = ("_skl", "_metadata_request", "_parent_callback")
 
 
-@dataclass_transform(kw_only_default=True, eq_default=False)
-class Options(BaseEstimator):
-    """Subclasses declare their options as annotated attributes, and inherit their parents'.
-
-    A preset fixes an option with `field(default=..., init=False)`.
-    """
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        dataclass(cls, kw_only=True, repr=False, eq=False)
-        super().__init_subclass__(**kwargs)
-
-
-class TransferEstimator(Options):
+class TransferEstimator(Intake):
     """Base of every model.
 
     Parameters
     ----------
-    domain
-        The column of `X` that says where each row is from.
-    target
-        The domain to predict; all others are sources. With None each borrows from the others.
-    new_domains
-        "allow" accepts a target with no rows yet, and domains first seen at prediction.
     priors
         PreliZ or unnamed PyMC distributions that replace the defaults, by variable name.
     inference
@@ -61,9 +40,6 @@ class TransferEstimator(Options):
         Whether to show a progress bar in a terminal or notebook.
     """
 
-    domain: Hashable = "domain"
-    target: Hashable = None
-    new_domains: str = "error"
     priors: Mapping[str, Any] | None = None
     inference: str | Settings = "auto"
     random_state: int | np.random.Generator | np.random.RandomState | None = None
@@ -239,8 +215,7 @@ class TransferEstimator(Options):
         """Every fitted attribute but those that hold training rows."""
         # These two need the rows, so work them out while the rows are here.
         self.priors_  # noqa: B018
-        if self._target is not None:
-            self.transfer_report()
+        self.transfer_report()
         unsaved = {"_training", "_model", *self._unfitted_state(), *self._cached_names()}
         state = {name: value for name, value in vars(self).items() if name not in unsaved}
         per_row = self._structure(self._training).per_row if "_training" in vars(self) else ()
@@ -273,22 +248,6 @@ class TransferEstimator(Options):
         self._reports: dict[int | None, TransferReport] = {}
         self._learn(data)
 
-    def _new_rows(self, X: Any, y: Any = None, domains: Any = None) -> Rows:
-        """Rows to predict. Without a domain they are the target's."""
-        check_is_fitted(self)
-        table, outcome, places = self._split_input(X, y, domains)
-        if not is_frame(X):
-            table = self._with_fitted_columns(table)
-        if places is not None and self._has_domains:
-            found = domain_positions(self.domains_, places, self.new_domains == "allow")
-            return Rows(table, outcome, found)
-        if self._target is None:
-            raise ValueError(
-                f"This model has no single target, so X needs its domain column {self.domain!r} "
-                "(or pass domains=)."
-            )
-        return Rows(table, outcome, np.full(table.shape[0], self._target))
-
     def _training_data(self, purpose: str) -> Any:
         check_is_fitted(self)
         if "_training" not in vars(self):
@@ -297,58 +256,17 @@ class TransferEstimator(Options):
             )
         return self._training
 
-    def _domain_position(self, name: Hashable) -> int:
-        return int(domain_positions(self.domains_, pd.Series([name]), False, "The request")[0])
-
     def _rng(self) -> np.random.Generator:
         """The same stream on every call, so that a fitted model always gives the same answer."""
         return np.random.default_rng([self._seed, 1])
 
     def _encoded_copy(self, X: Any, y: Any, domains: Any) -> tuple[Self, Any]:
         fresh = type(self)(**self.get_params(deep=False))
-        return fresh, fresh._encode(fresh._training_rows(X, y, domains))
+        return fresh, fresh._start(X, y, domains)
 
-    def _training_rows(self, X: Any, y: Any, domains: Any) -> Rows:
-        if self.new_domains not in ("error", "allow"):
-            raise ValueError(f"new_domains must be 'error' or 'allow', not {self.new_domains!r}.")
-        table, outcome, places = self._split_input(X, y, domains)
-        if places is None and (self.target is not None or self.domain != "domain"):
-            column(table, self.domain, "the domain (arrays pass domains= instead)")
+    def _start(self, X: Any, y: Any, domains: Any) -> Any:
         self._seed = int(np.random.default_rng(self.random_state).integers(2**63))
-        self._has_domains = places is not None
-        self.domains_, self._target = learn_domains(
-            places, self.target, self.new_domains == "allow"
-        )
-        self._columns = table.columns if is_frame(X) else None
-        self.n_features_in_ = X.shape[1] if is_frame(X) else table.shape[1]
-        if is_frame(X) and all(isinstance(name, str) for name in X.columns):
-            self.feature_names_in_ = np.array(list(X.columns), dtype=object)
-        if places is None:
-            return Rows(table, outcome, np.zeros(table.shape[0], dtype=np.intp))
-        return Rows(table, outcome, domain_positions(self.domains_, places, False))
-
-    def _split_input(
-        self, X: Any, y: Any, domains: Any
-    ) -> tuple[Any, pd.Series | None, pd.Series | None]:
-        table = as_table(X)
-        outcome = None if y is None else as_column(y, X, table.shape[0], "y")
-        places = None if domains is None else as_column(domains, X, table.shape[0], "domains")
-        if is_frame(X) and self.domain in table.columns:
-            if places is not None:
-                raise ValueError(f"X has the domain column {self.domain!r}, so drop domains=.")
-            return table.drop(columns=[self.domain]), outcome, table[self.domain]
-        return table, outcome, places
-
-    def _with_fitted_columns(self, table: Any) -> Any:
-        """An array's columns are those of the training data, by position."""
-        width = self.n_features_in_ if self._columns is None else len(self._columns)
-        if table.shape[1] != width:
-            raise ValueError(
-                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting {width} "
-                "features as input."
-            )
-        named = self._columns is not None and is_frame(table)
-        return table.set_axis(self._columns, axis=1) if named else table
+        return self._encode(self._training_rows(X, y, domains))
 
     def _unfitted_state(self) -> dict[str, Any]:
         """The options, and what scikit-learn attaches to an estimator from outside."""

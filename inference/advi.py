@@ -22,13 +22,15 @@ _START_SD = 0.05
 def run(
     model: pm.Model, settings: ADVI, structure: Structure, rng: np.random.Generator, progress: bool
 ) -> Draws:
-    density = Density(model)
+    with progress_bar("Compiling", None, progress):
+        density = Density(model)
+        start = density.start(structure, rng, jitter=0.1)
     require_memory(
         3 * 8 * settings.draws * density.size,
         f"{settings.draws:,} ADVI draws of {density.size:,} parameters",
         "Ask for fewer draws, or choose another engine.",
     )
-    ascent = _Ascent(density, density.start(structure, rng, jitter=0.1), rng)
+    ascent = _Ascent(density, start, rng)
     average, bounds, converged = ascent.state.copy(), np.empty(0), False
     with progress_bar("ADVI", settings.steps, progress) as show:
         while len(bounds) < settings.steps and not converged:

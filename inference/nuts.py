@@ -23,15 +23,16 @@ _STATS = ["diverging", "energy", "depth", "maxdepth_reached", "n_steps", "step_s
 def run(
     model: pm.Model, settings: NUTS, structure: Structure, rng: np.random.Generator, progress: bool
 ) -> Draws:
-    density = Density(model)
+    with progress_bar("Compiling", None, progress):
+        density = Density(model)
+        # This reports a hopeless model in plain words, and compiles for the data's types.
+        density.start(structure, rng, jitter=1)
     total = settings.chains * (settings.tune + settings.draws)
     require_memory(
         3 * 8 * total * density.size,
         f"{total:,} NUTS draws of {density.size:,} parameters",
         "Ask for fewer draws, or choose another engine.",
     )
-    # This reports a hopeless model in plain words, and compiles the density for its data types.
-    density.start(structure, rng, jitter=1)
     with progress_bar("NUTS", total, progress) as show:
         sampler = nutpie.sample(
             _as_nutpie_model(density, structure),

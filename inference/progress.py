@@ -8,7 +8,7 @@ from rich.progress import Progress
 
 
 @contextmanager
-def progress_bar(label: str, total: int, show: bool) -> Iterator[Callable[[int], None]]:
+def progress_bar(label: str, total: int | None, show: bool) -> Iterator[Callable[[int], None]]:
     """Yields a function to call with the number of steps done so far."""
     console = Console(stderr=True)
     watched = console.is_terminal or console.is_jupyter

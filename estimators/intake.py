@@ -1,0 +1,103 @@
+"""How an estimator takes its options, and turns `X`, `y` and domains into rows."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, dataclass_transform
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from bayes_transfer.estimators.domains import domain_positions, learn_domains
+from bayes_transfer.estimators.frames import Rows, as_column, as_table, column, is_frame
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class Options(BaseEstimator):
+    """Subclasses declare their options as annotated attributes, and inherit their parents'.
+
+    A preset fixes an option with `field(default=..., init=False)`.
+    """
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        dataclass(cls, kw_only=True, repr=False, eq=False)
+        super().__init_subclass__(**kwargs)
+
+
+class Intake(Options):
+    """Base that knows the columns and domains of the training data.
+
+    Parameters
+    ----------
+    domain
+        The column of `X` that says where each row is from.
+    target
+        The domain to predict; all others are sources. With None each borrows from the others.
+    new_domains
+        "allow" accepts a target with no rows yet, and domains first seen at prediction.
+    """
+
+    domain: Hashable = "domain"
+    target: Hashable = None
+    new_domains: str = "error"
+
+    def _training_rows(self, X: Any, y: Any, domains: Any) -> Rows:
+        if self.new_domains not in ("error", "allow"):
+            raise ValueError(f"new_domains must be 'error' or 'allow', not {self.new_domains!r}.")
+        table, outcome, places = self._split_input(X, y, domains)
+        if places is None and (self.target is not None or self.domain != "domain"):
+            column(table, self.domain, "the domain (arrays pass domains= instead)")
+        self._has_domains = places is not None
+        self.domains_, self._target = learn_domains(
+            places, self.target, self.new_domains == "allow"
+        )
+        self._columns = table.columns if is_frame(X) else None
+        self.n_features_in_ = X.shape[1] if is_frame(X) else table.shape[1]
+        if is_frame(X) and all(isinstance(name, str) for name in X.columns):
+            self.feature_names_in_ = np.array(list(X.columns), dtype=object)
+        if places is None:
+            return Rows(table, outcome, np.zeros(table.shape[0], dtype=np.intp))
+        return Rows(table, outcome, domain_positions(self.domains_, places, False))
+
+    def _new_rows(self, X: Any, y: Any = None, domains: Any = None) -> Rows:
+        """Rows to predict. Without a domain they are the target's."""
+        check_is_fitted(self)
+        table, outcome, places = self._split_input(X, y, domains)
+        if not is_frame(X):
+            table = self._with_fitted_columns(table)
+        if places is not None and self._has_domains:
+            found = domain_positions(self.domains_, places, self.new_domains == "allow")
+            return Rows(table, outcome, found)
+        if self._target is None:
+            raise ValueError(
+                f"This model has no single target, so X needs its domain column {self.domain!r} "
+                "(or pass domains=)."
+            )
+        return Rows(table, outcome, np.full(table.shape[0], self._target))
+
+    def _domain_position(self, name: Hashable) -> int:
+        return int(domain_positions(self.domains_, pd.Series([name]), False, "The request")[0])
+
+    def _split_input(
+        self, X: Any, y: Any, domains: Any
+    ) -> tuple[Any, pd.Series | None, pd.Series | None]:
+        table = as_table(X)
+        outcome = None if y is None else as_column(y, X, table.shape[0], "y")
+        places = None if domains is None else as_column(domains, X, table.shape[0], "domains")
+        if is_frame(X) and self.domain in table.columns:
+            if places is not None:
+                raise ValueError(f"X has the domain column {self.domain!r}, so drop domains=.")
+            return table.drop(columns=[self.domain]), outcome, table[self.domain]
+        return table, outcome, places
+
+    def _with_fitted_columns(self, table: Any) -> Any:
+        """An array's columns are those of the training data, by position."""
+        width = self.n_features_in_ if self._columns is None else len(self._columns)
+        if table.shape[1] != width:
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting {width} "
+                "features as input."
+            )
+        named = self._columns is not None and is_frame(table)
+        return table.set_axis(self._columns, axis=1) if named else table
