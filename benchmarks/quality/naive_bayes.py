@@ -49,7 +49,7 @@ def losses(state: str, seed: int) -> dict[str, float]:
 
 
 def label_choice(state: str, seed: int) -> dict[str, float]:
-    """Log loss after 8 labels, suggested or random, when twenty sources are reversed or none is."""
+    """Log loss after 8 labels, suggested or random, with real sources and with reversed ones."""
     rng = np.random.default_rng(seed)
     plain, result = bt.datasets.load_election(state, n_target=0, random_state=seed), {}
     for trouble in ("real", "reversed"):

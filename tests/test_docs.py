@@ -1,0 +1,28 @@
+import re
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = {
+    str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")
+    for path in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+}
+SAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.filterwarnings("error:This fit failed")
+@pytest.mark.parametrize("page", [page for page, text in PAGES.items() if SAMPLE.search(text)])
+def test_the_samples_run_and_their_fits_pass(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for sample in SAMPLE.findall(PAGES[page]):
+        exec(sample, names)
+    plt.close("all")
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!https?:)([^)#]+)", SAMPLE.sub("", PAGES[page])):
+        assert ((ROOT / page).parent / link).exists(), link
