@@ -262,11 +262,11 @@ class TransferEstimator(Intake):
 
     def _encoded_copy(self, X: Any, y: Any, domains: Any) -> tuple[Self, Any]:
         fresh = type(self)(**self.get_params(deep=False))
-        return fresh, fresh._start(X, y, domains)
+        return fresh, fresh._encode(fresh._training_rows(X, y, domains))
 
-    def _start(self, X: Any, y: Any, domains: Any) -> Any:
+    def _training_rows(self, X: Any, y: Any, domains: Any) -> Rows:
         self._seed = int(np.random.default_rng(self.random_state).integers(2**63))
-        return self._encode(self._training_rows(X, y, domains))
+        return super()._training_rows(X, y, domains)
 
     def _unfitted_state(self) -> dict[str, Any]:
         """The options, and what scikit-learn attaches to an estimator from outside."""

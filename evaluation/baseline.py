@@ -15,9 +15,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from bayes_transfer.datasets.splitting import Seed
-from bayes_transfer.estimators.base import Options
 from bayes_transfer.estimators.frames import as_column, as_numbers, as_table, is_frame
 from bayes_transfer.estimators.identifiers import learn_names, positions
+from bayes_transfer.estimators.intake import Options
 from bayes_transfer.evaluation.features import FeatureEncoder
 from bayes_transfer.evaluation.learner import Learner, Recipe, Sample
 from bayes_transfer.evaluation.problem import Problem

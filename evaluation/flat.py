@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayes_transfer.estimators.base import Options
+from bayes_transfer.estimators.intake import Options
 from bayes_transfer.evaluation.problem import Problem
 from bayes_transfer.evaluation.scoring import configured
 
