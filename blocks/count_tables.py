@@ -14,10 +14,8 @@ from typing import Any
 import numba
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.gradient import DisconnectedType, grad_not_implemented
-from pytensor.graph.basic import Apply
-from pytensor.graph.op import Op
-from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
+
+from bayes_transfer.blocks.fused import FusedOp
 
 # From here up, the asymptotic series for digamma is good to ten digits.
 _SHIFT = 8
@@ -120,31 +118,5 @@ def _digamma(x: float) -> float:
     return math.log(x) - 0.5 / x - y * (1 / 12 - y * (1 / 120 - y * (1 / 252 - y / 240)))
 
 
-class _LogRisingSum(Op):
-    __props__ = ()
-
-    def make_node(self, a: Any, n: Any) -> Apply:
-        a, n = (pt.as_tensor(each).astype("float64") for each in (a, n))
-        return Apply(self, [a, n], [pt.tensor(dtype="float64", shape=a.type.shape[:2]), a.type()])
-
-    def perform(self, node: Apply, inputs: list[np.ndarray], outputs: list[list[Any]]) -> None:
-        outputs[0][0], outputs[1][0] = log_rising_sum_and_gradient(*inputs)
-
-    def infer_shape(self, node: Apply, shapes: list[Any]) -> list[Any]:
-        return [shapes[0][:2], shapes[0]]
-
-    def pullback(self, inputs: list[Any], outputs: list[Any], cotangents: list[Any]) -> list[Any]:
-        by_counts = grad_not_implemented(self, 1, inputs[1])
-        if not isinstance(cotangents[1].type, DisconnectedType):
-            return [grad_not_implemented(self, 0, inputs[0]), by_counts]
-        return [cotangents[0][..., None] * outputs[1], by_counts]
-
-
-@register_funcify_default_op_cache_key(_LogRisingSum)
-def _(op: Op, node: Apply, **kwargs: Any) -> Any:
-    # Raise the version whenever the kernel changes, or PyTensor's cache will run the old one.
-    @numba_njit
-    def log_rising(a: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return log_rising_sum_and_gradient(a, n)
-
-    return log_rising, 1
+class _LogRisingSum(FusedOp):
+    kernel, n_varying, batch_ndim = log_rising_sum_and_gradient, 1, 2
