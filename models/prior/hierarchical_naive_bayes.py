@@ -49,8 +49,8 @@ from bayes_transfer.blocks.lending import (
     terms_for_kappa,
 )
 from bayes_transfer.datasets import TransferSplit, split_domains
-from bayes_transfer.estimators.lending_evidence import lending_evidence
-from bayes_transfer.estimators.naive_bayes import N_COMPONENTS, Counted, NaiveBayes
+from bayes_transfer.estimators.naive_bayes.base import N_COMPONENTS, Counted, NaiveBayes
+from bayes_transfer.estimators.naive_bayes.evidence import lending_evidence
 from bayes_transfer.estimators.verdict import Evidence
 from bayes_transfer.inference.draws import flat_draws
 from bayes_transfer.inference.runner import fit_model

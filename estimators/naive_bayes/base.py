@@ -13,9 +13,9 @@ from sklearn.utils import Tags
 
 from bayes_transfer.blocks.lending import ClassTables
 from bayes_transfer.blocks.redundancy import score_variances
-from bayes_transfer.estimators.cells import Cells
 from bayes_transfer.estimators.classifier import Classifier
 from bayes_transfer.estimators.frames import Rows
+from bayes_transfer.estimators.naive_bayes.cells import Cells
 from bayes_transfer.estimators.tabular import TabularPredictor
 from bayes_transfer.inference.limits import require_memory
 

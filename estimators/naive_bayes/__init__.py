@@ -1,0 +1,1 @@
+"""What the naive Bayes models share: counting levels, predicting from tables, and evidence."""
