@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
@@ -46,3 +47,15 @@ class FoldedScale(Transform):
 def scatter(name: str, scale: Any, **dims: Any) -> Any:
     """A half-normal sd of children around their parent."""
     return pm.HalfNormal(name, scale, default_transform=FoldedScale(), **dims)
+
+
+def lkj_factor(name: str, n: int, eta: float) -> Any:
+    """The Cholesky factor of an LKJ correlation matrix, by Bartlett's decomposition.
+
+    Unlike `pm.LKJCorr` it has no loop in its graph, which would be slow to compile.
+    """
+    below = pm.Data(f"{name}_below", np.tri(n, k=-1))
+    freedom = pm.Data(f"{name}_freedom", n + 2.0 * eta - 1 - np.arange(n))
+    diagonal = pt.sqrt(pm.ChiSquared(f"{name}_diagonal", freedom))
+    rows = below * pm.Normal(f"{name}_raw", size=below.shape) + pt.diag(diagonal)
+    return pm.Deterministic(name, rows / pt.sqrt((rows**2).sum(axis=1, keepdims=True)))

@@ -32,8 +32,10 @@ class Summary(NamedTuple):
         How each row feels the scatter: as variance per unit tau², and as a row to multiply L by.
     own_y, own_variance
         Domains × weights: an outlier's residuals, and their prior variances. Padded with zeros.
-    leftover, log_chance
-        Domains × 2, as follower and outlier: the misfit beyond those rows, and the log prior.
+    leftover
+        Domains × 2: the log likelihood beyond those rows, as a follower and as an outlier.
+    may_leave
+        Whether each domain may be an outlier.
     count, sigma_site
         The rows whose noise is sigma; or else a domain's shift and precision in log sigma.
     task_of
@@ -48,7 +50,7 @@ class Summary(NamedTuple):
     own_y: Any
     own_variance: Any
     leftover: Any
-    log_chance: Any
+    may_leave: Any
     count: Any
     sigma_site: Any
     task_of: Any
@@ -83,26 +85,28 @@ def summarise(
         own_y=own_y,
         own_variance=own_variance,
         leftover=leftover,
-        log_chance=members.log_chances - sites.count[:, None] * np.log(2 * np.pi) / 2,
+        may_leave=1.0 * members.may_leave,
         count=sites.count,
         sigma_site=np.column_stack([sites.sigma_shift, sites.sigma_precision]),
         task_of=members.task,
     )
 
 
-def collapsed_likelihood(summary: Summary, mean: Any, tau: Any, L: Any, log_sigma: Any) -> Any:
+def collapsed_likelihood(
+    summary: Summary, mean: Any, tau: Any, L: Any, log_sigma: Any, outlier_share: Any
+) -> Any:
     """log p(all domains' rows), given tasks × weights means and a lower triangular L."""
-    return CollapsedRegressions()(mean, tau, L, log_sigma, *summary)[0]
+    return CollapsedRegressions()(mean, tau, L, log_sigma, outlier_share, *summary)[0]
 
 
 class CollapsedRegressions(Op):
-    """The log likelihood, then its gradient in each of the four parameters."""
+    """The log likelihood, then its gradient in each of the five parameters."""
 
     __props__ = ()
 
     def make_node(self, *inputs: Any) -> Apply:
         tensors = [pt.as_tensor(each) for each in inputs]
-        gradients = [pt.tensor(dtype="float64", shape=(None,) * each.ndim) for each in tensors[:4]]
+        gradients = [pt.tensor(dtype="float64", shape=(None,) * each.ndim) for each in tensors[:5]]
         return Apply(self, tensors, [pt.dscalar(), *gradients])
 
     def perform(self, node: Apply, inputs: list[Array], outputs: list[list[Any]]) -> None:
@@ -110,14 +114,14 @@ class CollapsedRegressions(Op):
             output[0] = value
 
     def infer_shape(self, node: Apply, shapes: list[Any]) -> list[Any]:
-        return [(), *shapes[:4]]
+        return [(), *shapes[:5]]
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[position < 4] + [False] * 4 for position in range(len(node.inputs))]
+        return [[position < 5] + [False] * 5 for position in range(len(node.inputs))]
 
     def pullback(self, inputs: list[Any], outputs: list[Any], cotangents: list[Any]) -> list[Any]:
         gradients = [cotangents[0] * gradient for gradient in outputs[1:]]
-        return gradients + [DisconnectedType()() for _ in inputs[4:]]
+        return gradients + [DisconnectedType()() for _ in inputs[5:]]
 
 
 @register_funcify_default_op_cache_key(CollapsedRegressions)
@@ -126,22 +130,23 @@ def _(op: Op, node: Apply, **kwargs: Any) -> tuple[Any, int]:
     def collapsed_regressions(*inputs: Any) -> Any:
         return _value_and_gradients(*inputs)
 
-    return collapsed_regressions, 1  # Raise this number whenever the kernel changes.
+    return collapsed_regressions, 2  # Raise this number whenever the kernel changes.
 
 
 @numba.njit(cache=True, error_model="numpy")
 def _value_and_gradients(
-    mean: Array, tau: Array, L: Array, log_sigma: Array, X: Array, y: Array, first_row: Array,
-    leverage: Array, loadings: Array, own_y: Array, own_variance: Array, leftover: Array,
-    log_chance: Array, count: Array, sigma_site: Array, task_of: Array,
-) -> tuple[Array, Array, Array, Array, Array]:  # fmt: skip
+    mean: Array, tau: Array, L: Array, log_sigma: Array, outlier_share: Array, X: Array, y: Array,
+    first_row: Array, leverage: Array, loadings: Array, own_y: Array, own_variance: Array,
+    leftover: Array, may_leave: Array, count: Array, sigma_site: Array, task_of: Array,
+) -> tuple[Array, ...]:  # fmt: skip
     """A follower's residuals e are N(0, V + G G'), with V diagonal and G = loadings L."""
     weights, rank = X.shape[1], len(L)
-    value, d_tau = np.zeros(()), np.zeros(())
+    value, d_tau, d_share = np.zeros(()), np.zeros(()), np.zeros(())
     d_mean, d_L, d_log_sigma = np.zeros(mean.shape), np.zeros(L.shape), np.zeros(len(log_sigma))
     e, inverse_V, G = np.empty(weights), np.empty(weights), np.empty((weights, rank))
     M, b, u, row = np.empty((rank, rank)), np.empty(rank), np.empty(rank), np.empty(rank)
-    scatter = tau[()] ** 2
+    scatter, leaves = tau[()] ** 2, outlier_share[()]
+    log_stays, log_leaves = np.log1p(-leaves), np.log(leaves)
     for d in range(len(count)):
         first, n, t = (
             np.uint64(first_row[d]),
@@ -184,14 +189,15 @@ def _value_and_gradients(
                 u[a] += M[a, c] * b[c]
             misfit -= b[a] * u[a]
 
-        follower, share, own_slope = log_chance[d, 0] - misfit / 2, 1.0, 0.0
-        value[()] += follower
-        if log_chance[d, 1] > -np.inf:
+        share, own_slope = 1.0, 0.0
+        value[()] -= (misfit + count[d] * math.log(2 * math.pi)) / 2
+        if may_leave[d]:
             outlier, own_slope = _outlier(own_y, own_variance, d, leftover[d, 1], noise)
-            log_odds = log_chance[d, 1] + outlier - follower
+            log_odds = log_leaves - log_stays + outlier + misfit / 2
             lesser = math.exp(-abs(log_odds))
-            value[()] += max(log_odds, 0.0) + math.log(1 + lesser)
+            value[()] += log_stays + max(log_odds, 0.0) + math.log(1 + lesser)
             share = (lesser if log_odds > 0 else 1.0) / (1 + lesser)
+            d_share[()] += (1 - share - leaves) / (leaves * (1 - leaves))
 
         slope = -2 * leftover[d, 0] * inverse_noise + n
         for i in range(n):
@@ -218,7 +224,7 @@ def _value_and_gradients(
         d_log_sigma[d] = linear - sigma_site[d, 1] * log_sigma[d]
         if count[d] > 0:
             d_log_sigma[d] += share * slope + (1 - share) * own_slope
-    return value, d_mean, d_tau, d_L, d_log_sigma
+    return value, d_mean, d_tau, d_L, d_log_sigma, d_share
 
 
 @numba.njit(cache=True, error_model="numpy", inline="always")

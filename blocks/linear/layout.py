@@ -81,8 +81,8 @@ class Membership:
         The position of its task, among `n_tasks`.
     scatters
         Whether its weights scatter around its task's, rather than equal them.
-    outlier_chance
-        The prior probability that it follows nobody.
+    may_leave
+        Whether it may be an outlier, which follows nobody.
     power
         The power to which its likelihood is raised.
     own_sd
@@ -92,12 +92,6 @@ class Membership:
     task: Array
     n_tasks: int
     scatters: Array
-    outlier_chance: Array
+    may_leave: Array
     power: Array
     own_sd: Array
-
-    @property
-    def log_chances(self) -> Array:
-        """Domains × 2: the log prior probabilities of following and of being an outlier."""
-        with np.errstate(divide="ignore"):
-            return np.log(np.column_stack([1 - self.outlier_chance, self.outlier_chance]))

@@ -7,13 +7,25 @@ should start. None of its estimates is reported.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, logit
 
 from bayes_transfer.blocks.linear.layout import Layout, Membership
 from bayes_transfer.blocks.linear.likelihood import MAX_STEPS, SETTLED, Likelihood
 from bayes_transfer.blocks.linear.sites import Array, Gaussians, Sites, Update
 
 TYPICAL_SIGMA_SPREAD = 0.15
+# The beta prior on the share of sources that are outliers.
+OUTLIER_SHARE_PRIOR = (2.0, 38.0)
+
+
+@dataclass(frozen=True)
+class Centres:
+    """The posterior of each task's mean weights, and the data's curvature and gradient there."""
+
+    mean: Array
+    cov: Array
+    information: Array
+    gradient: Array
 
 
 @dataclass(frozen=True)
@@ -27,87 +39,107 @@ class Pilot:
     follows
         The probability that each domain is a follower.
     centres
-        Tasks × weights: the means that followers scatter around.
+        The means that followers scatter around.
     spread
         The sd of that scatter, for each weight.
-    information, pooled_information
-        Tasks × weights × weights: the precision of `centres`, with that scatter and with none.
-    sigma_estimate, sigma_precision
-        What each domain's rows say of its log sigma.
+    pooled_information
+        What `centres.information` would be with no scatter.
+    log_sigma, sigma_estimate, sigma_precision
+        Each domain's log sigma, and what its own rows say of that.
     """
 
     sites: Sites
     own_sites: Sites
     follows: Array
-    centres: Array
+    centres: Centres
     spread: Array
-    information: Array
     pooled_information: Array
+    log_sigma: Array
     sigma_estimate: Array
     sigma_precision: Array
 
 
 def run_pilot(likelihood: Likelihood, layout: Layout, members: Membership) -> Pilot:
-    power, task = members.power, members.task
+    power, task, has_sigma = members.power, members.task, likelihood.family.has_sigma
     own_prior = layout.own_prior(members.own_sd, np.log(layout.unit / 2))
-    own_sites, own = likelihood.settle(own_prior)
-    heard = power * (np.trace(own_sites.precision, axis1=1, axis2=2) > 0)
-    centres, spread = _robust_start(own.mean, heard > 0, layout, members)
-    at, outlier, size = own, own, layout.slope_unit
-    sigma_precision = sigma_shift = np.zeros(len(power))
+    own_sites, at = likelihood.settle(own_prior)
+    heard = power * np.trace(own_sites.precision, axis1=1, axis2=2) > 0
+    means, spread = _robust_start(at.mean, heard, layout, members)
+    outlier, slope_size, share = at, layout.slope_unit, _outlier_share(np.zeros(0))
+    sigma_site, log_sigma = (np.zeros(len(power)), np.zeros(len(power))), at.log_sigma
 
     for _ in range(MAX_STEPS):
         sd = np.where(layout.borrowed, np.outer(members.scatters, spread), members.own_sd)
-        prior = replace(layout.own_prior(sd, 0), mean=centres[task])
-        sites = likelihood.sites(at)
-        given = sites.times(power).given(at.log_sigma)
-        follower = given.update(prior)
-        if likelihood.family.has_sigma:
-            own_sites = likelihood.sites(outlier)
-        alone = own_sites.times(power).given(at.log_sigma).update(own_prior)
-        evidence = np.column_stack([follower.log_evidence, alone.log_evidence])
-        follows = softmax(evidence + members.log_chances, axis=1)[:, 0]
-
-        information = _by_task(follows, follower.curvature, members) * np.outer(
-            *[layout.borrowed] * 2
+        prior = replace(layout.own_prior(sd, 0), mean=means[task])
+        sites, log_sigma = likelihood.sites(at), at.log_sigma
+        own_sites = likelihood.sites(outlier) if has_sigma else own_sites
+        given = sites.times(power).given(log_sigma)
+        follower, alone = (
+            given.update(prior),
+            own_sites.times(power).given(log_sigma).update(own_prior),
         )
-        precision = np.where(layout.plain, size, layout.own_sd()) ** -2.0
-        centre_cov = np.linalg.inv(information + np.diag(precision))
-        gradient = _by_task(follows, follower.gradient, members) * layout.borrowed
-        step = np.matvec(centre_cov, gradient - precision * (centres - layout.mean))
-        centres = centres + step
-        posterior = _with_centres(follower, prior, step[task], centre_cov[task], layout)
+        log_odds = alone.log_evidence - follower.log_evidence + logit(share)
+        follows = 1 - members.may_leave * expit(log_odds)
+        share = _outlier_share(follows[members.may_leave])
 
-        old, spread = spread, _spread(posterior, prior, centre_cov[task], follows, layout)
-        learned = np.vecdot(centre_cov, information.mT)[:, layout.plain].sum()
-        size = np.sqrt(
-            ((centres[:, layout.plain] ** 2).sum() + layout.slope_unit**2) / (learned + 1)
+        centres = _update_centres(means, follower, follows, slope_size, layout, members)
+        posterior = _with_centres(
+            follower, prior, (centres.mean - means)[task], centres.cov[task], layout
         )
+        means, slope_size, old = centres.mean, _slope_size(centres, layout), spread
+        spread = _spread(posterior, prior, centres.cov[task], follows, layout)
         at, distance = likelihood.approach(at, posterior)
-        if likelihood.family.has_sigma:
+        if has_sigma:
             outlier, _ = likelihood.approach(outlier, alone)
-            sigma_precision, sigma_shift = likelihood.sigma_site(
-                (follows, at), (1 - follows, outlier)
-            )
-            typical = _sigma_population(at, heard > 0, own_prior)
-            matched_at = at.log_sigma
-            at, moved = likelihood.update_sigma(at, sigma_precision, sigma_shift, typical, power)
+            sigma_site = likelihood.sigma_site((follows, at), (1 - follows, outlier))
+            typical = _sigma_population(at, heard, own_prior)
+            at, moved = likelihood.update_sigma(at, *sigma_site, typical, power)
             outlier, distance = replace(outlier, log_sigma=at.log_sigma), max(distance, moved)
         if max(distance, np.abs(np.log(spread / old)).max()) < SETTLED:
             break
 
-    if likelihood.family.has_sigma:
-        sites, own_sites = (
-            likelihood.with_sigma_site(each, sigma_precision, sigma_shift, matched_at)
-            for each in (sites, own_sites)
-        )
-    sigma_precision = sigma_precision + likelihood.frozen.sigma_precision
-    sigma_estimate = (sigma_shift + likelihood.frozen.sigma_shift) / (sigma_precision + 1e-12)
-    pooled = _by_task(follows, given.precision, members)
+    precision = sigma_site[0] + likelihood.frozen.sigma_precision
+    shift = sigma_site[1] + likelihood.frozen.sigma_shift
     return Pilot(
-        sites, own_sites, follows, centres, spread, information, pooled, sigma_estimate,
-        power * sigma_precision,
-    )  # fmt: skip
+        sites=likelihood.with_sigma_site(sites, *sigma_site, log_sigma),
+        own_sites=likelihood.with_sigma_site(own_sites, *sigma_site, log_sigma),
+        follows=follows,
+        centres=centres,
+        spread=spread,
+        pooled_information=_by_task(follows, given.precision, members),
+        log_sigma=log_sigma,
+        sigma_estimate=np.divide(shift, precision, out=log_sigma.copy(), where=precision > 0),
+        sigma_precision=power * precision,
+    )
+
+
+def _outlier_share(follows: Array) -> float:
+    outliers, followers = OUTLIER_SHARE_PRIOR
+    return (outliers + (1 - follows).sum()) / (outliers + followers + len(follows))
+
+
+def _update_centres(
+    means: Array,
+    follower: Update,
+    follows: Array,
+    slope_size: float,
+    layout: Layout,
+    members: Membership,
+) -> Centres:
+    """One Newton step, which is exact given the sites."""
+    borrowed = layout.borrowed
+    information = _by_task(follows, follower.curvature, members) * np.outer(borrowed, borrowed)
+    gradient = _by_task(follows, follower.gradient, members) * borrowed
+    precision = np.where(layout.plain, slope_size, layout.own_sd()) ** -2.0
+    cov = np.linalg.inv(information + np.diag(precision))
+    means = means + np.matvec(cov, gradient - precision * (means - layout.mean))
+    return Centres(means, cov, information, precision * (means - layout.mean))
+
+
+def _slope_size(centres: Centres, layout: Layout) -> float:
+    determined = np.vecdot(centres.cov, centres.information.mT)[:, layout.plain].sum()
+    squares = (centres.mean[:, layout.plain] ** 2).sum()
+    return np.sqrt((squares + layout.slope_unit**2) / (determined + 1))
 
 
 def _robust_start(

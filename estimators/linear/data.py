@@ -106,7 +106,7 @@ class LinearData:
         kept = np.arange(len(samples)) != self.target
         members = replace(
             self.members,
-            outlier_chance=self.members.outlier_chance * kept,
+            may_leave=self.members.may_leave & kept,
             own_sd=np.where(kept[:, None], self.members.own_sd, self.layout.own_sd()),
         )
         return Likelihood(self.family, samples, self.frozen.times(kept)), members

@@ -14,6 +14,8 @@ from bayes_transfer.estimators.storage import storable
 INTERCEPT = "intercept"
 # A term's `level` when it is not a category's.
 _VALUE, _MISSING = -1, -2
+# Fewer labelled rows than this say too little of how far features range, so all rows are asked.
+ROWS_FOR_SCALES = 30
 
 
 @storable
@@ -50,7 +52,7 @@ class Design:
         unborrowed: Collection[Hashable],
         with_prior: Collection[Hashable],
     ) -> Self:
-        """Centre and scale on the `typical` rows, or on all where those do not vary."""
+        """Centre and scale on the `typical` rows, or on all where those say too little."""
         terms, constant = [], []
         for position, (column, values) in enumerate(zip(schema.columns, cells, strict=True)):
             own = column.name in unborrowed
@@ -151,9 +153,9 @@ def _learn_terms(
         return
     levels, reference, widening = [_VALUE], _VALUE, 1.0
     if column.kind == "category":
-        counts = np.bincount(values[typical & ~missing], minlength=len(column.levels))
-        # A column that is not borrowed has as its baseline what most sources have: the control.
-        reference = int(counts.argmax()) if own else int(values[~missing].min())
+        # The baseline of a column that is not borrowed must be one that the sources have.
+        seen = values[typical & ~missing]
+        reference = int((seen if own and len(seen) else values[~missing]).min())
         levels = list(range(len(column.levels)))
         if contrasts or len(levels) == 2:
             levels.remove(reference)
@@ -167,14 +169,16 @@ def _learn_terms(
             continue
         usual = raw[typical & ~np.isnan(raw)]
         usual = usual if len(usual) else known
-        centre = np.quantile(usual, 0.5, method="lower") if own else usual.mean()
-        scale = _scale(usual if np.ptp(usual) else known) * (widening if level >= 0 else 1)
+        centre = usual.min() if own and _is_binary(usual) else usual.mean()
+        enough = len(usual) >= ROWS_FOR_SCALES and np.ptp(usual)
+        scale = _scale(usual if enough else known) * (widening if level >= 0 else 1)
         yield Term(position, level, reference, float(centre), float(scale))
 
 
 def _scale(values: np.ndarray) -> float:
     """The sd; but half the gap of a two-valued column, lest a rare value seem a huge change."""
-    low, high = values.min(), values.max()
-    if low == high:
-        return 0.5
-    return (high - low) / 2 if np.isin(values, (low, high)).all() else values.std()
+    return (np.ptp(values) or 1) / 2 if _is_binary(values) else values.std()
+
+
+def _is_binary(values: np.ndarray) -> bool:
+    return bool(((values == values.min()) | (values == values.max())).all())

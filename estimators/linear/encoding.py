@@ -13,12 +13,9 @@ from bayes_transfer.blocks.linear.sites import Sites
 from bayes_transfer.estimators.columns import Schema
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.linear.data import LinearData, OutcomeTotals
-from bayes_transfer.estimators.linear.design import Design, is_missing
+from bayes_transfer.estimators.linear.design import ROWS_FOR_SCALES, Design, is_missing
 from bayes_transfer.estimators.linear.options import LinearOptions
 from bayes_transfer.inference.limits import require_memory
-
-# Fewer labelled rows than this say too little of how far features range, so all rows are asked.
-_ROWS_FOR_SCALES = 30
 
 
 class LinearEncoding(LinearOptions):
@@ -60,7 +57,6 @@ class LinearEncoding(LinearOptions):
         typical = labelled & (rows.domain != self._target)
         if not typical.any() or not np.ptp(y[typical]):
             typical = labelled
-        usual = typical if typical.sum() >= _ROWS_FOR_SCALES else np.ones(len(rows), dtype=bool)
 
         if sparse.issparse(rows.X):
             self._check_size(rows.X.shape[1] * outputs, len(rows), outputs)
@@ -72,13 +68,14 @@ class LinearEncoding(LinearOptions):
         self._check_size((1 + sum(widths)) * outputs, len(rows), outputs)
         cells = schema.read(table)
         unborrowed = self._unborrowed(table.columns)
-        self._design = Design.learn(schema, cells, usual, unborrowed, self.priors or ())
+        self._design = Design.learn(schema, cells, typical, unborrowed, self.priors or ())
         self._imputed = sum(int(is_missing(values[labelled]).sum()) for values in cells)
         X = self._design.matrix(cells, len(rows))
 
         learned = self._family_type().learn(y[typical], size[typical])
         self._link = learned.centre, learned.unit, outputs
-        layout = self._learn_layout(self._design, self._family(), X[usual].var(axis=0))
+        variances = (X[typical] if typical.sum() >= ROWS_FOR_SCALES else X).var(axis=0)
+        layout = self._learn_layout(self._design, self._family(), variances)
         sample = Sample(X, y[:, None], size[:, None])
         totals = OutcomeTotals.of(self._family(), sample, rows.domain, len(self.domains_))
         frozen = Sites.empty(len(self.domains_), len(layout.mean))

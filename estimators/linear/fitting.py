@@ -34,7 +34,8 @@ DETAILS = "posterior_details"
 # In multiplications for one pass over the reduced rows.
 _MOST_WORK_FOR_NUTS, _WORK_PER_DOMAIN = 7e5, 150
 _FEW_SOURCES = 20
-_JUDGED_ENTRIES = 40
+# Diagnostics are slow, so they judge a sample of each long variable.
+_JUDGED_WEIGHTS, _JUDGED_OTHERS = 30, 8
 _PARTLY_CORRECTED = (
     "The target has too many weights for its rows to correct its Gaussian approximation in full, "
     "so its intervals may be a little narrow."
@@ -162,7 +163,7 @@ class LinearFitting(LinearEncoding):
         matters = {
             "tau_intercept": scatters,
             "tau_slope": scatters and data.layout.slopes.any(),
-            "correlation": scatters and self._covariance(data) == "full",
+            "outlier_share": data.members.may_leave.any(),
             "tau_task": self.tasks is not None,
             "slope_size": data.layout.plain.any(),
             "sigma": data.family.has_sigma,
@@ -194,10 +195,18 @@ class LinearFitting(LinearEncoding):
 
     def _structure(self, data: LinearData) -> Structure:
         def identified(draws: xr.Dataset) -> xr.Dataset:
-            names = [*self._hyperparameters(data), "w0", "w_task", "sigma_domain"]
-            judged = draws[[name for name in names if name in draws and name != "correlation"]]
+            names = [
+                *self._hyperparameters(data),
+                "w0",
+                "w_task",
+                "sigma_domain",
+                "correlation_raw",
+            ]
+            judged = draws[[name for name in names if name in draws]]
             some = {
-                dim: slice(None, None, 1 + size // (10 if dim == "domain" else _JUDGED_ENTRIES))
+                dim: slice(
+                    None, None, 1 + size // (_JUDGED_WEIGHTS if dim == "weight" else _JUDGED_OTHERS)
+                )
                 for dim, size in judged.sizes.items()
                 if dim not in ("chain", "draw")
             }

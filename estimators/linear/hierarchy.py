@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import xarray as xr
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from bayes_transfer.blocks.linear.layout import Layout, Membership
 from bayes_transfer.blocks.linear.population import Population
@@ -44,11 +44,13 @@ class Hierarchy:
             log_sigma = rng.normal(np.log(self.flat("sigma")), self.flat("sigma_spread"))
         return self._population(task, scatters, own_sd, log_sigma)
 
-    def prior_weights(self, domain: int, outlier_chance: float, rng: np.random.Generator) -> Array:
+    def prior_weights(
+        self, domain: int, outlier_chance: Array | float, rng: np.random.Generator
+    ) -> Array:
         population = self.population(domain)
         outlier = population.unrelated(self.layout.mean, self.members.own_sd[domain])
-        leaves = rng.random((len(population.mean), 1)) < outlier_chance
-        return np.where(leaves, outlier.draw(rng), population.draw(rng))
+        leaves = rng.random(len(population.mean)) < outlier_chance
+        return np.where(leaves[:, None], outlier.draw(rng), population.draw(rng))
 
     def source_weights(
         self, domain: int, summaries: DomainSummaries, rng: np.random.Generator
@@ -56,11 +58,11 @@ class Hierarchy:
         """The weights of a domain whose rows informed these draws."""
         population, power = self.population(domain), self.members.power[[domain]]
         weights, as_follower = population.condition(summaries.sites[[domain]].times(power), rng)
-        if not self.members.outlier_chance[domain]:
+        if not self.members.may_leave[domain]:
             return weights
         outlier = population.unrelated(self.layout.mean, self.members.own_sd[domain])
         own, as_outlier = outlier.condition(summaries.own_sites[[domain]].times(power), rng)
-        log_odds = as_outlier - as_follower + np.diff(self.members.log_chances[domain])
+        log_odds = as_outlier - as_follower + logit(self.flat("outlier_share"))
         return np.where((rng.random(len(own)) < expit(log_odds))[:, None], own, weights)
 
     def own_posteriors(self, summaries: DomainSummaries) -> Gaussians:

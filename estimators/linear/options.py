@@ -20,7 +20,6 @@ from bayes_transfer.inference.priors import as_distribution
 BORROWING = ("robust", "hierarchy", "power", "commensurate")
 COVARIANCES = ("scalar", "diag", "full")
 MAX_WEIGHTS, MAX_WEIGHTS_WITH_MATRIX = 2000, 60
-SOURCE_OUTLIER_CHANCE = 0.05
 # Among fewer sources than this, there is no telling which is the odd one out.
 FEWEST_WITH_OUTLIERS = 4
 _DEFAULT_POWER = 0.5
@@ -127,7 +126,7 @@ class LinearOptions(TransferEstimator):
             task=task,
             n_tasks=n_tasks,
             scatters=np.broadcast_to(scatters, len(task)) & totals.rows[~is_target].any(),
-            outlier_chance=SOURCE_OUTLIER_CHANCE * outliers,
+            may_leave=outliers,
             power=power,
             own_sd=layout.own_sd(reach=totals.reach(family)),
         )

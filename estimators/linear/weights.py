@@ -141,7 +141,7 @@ class LinearWeights(LinearFitting):
             chance = (
                 self._robust_weight()
                 if domain == data.target
-                else data.members.outlier_chance[domain]
+                else data.members.may_leave[domain] * hierarchy.flat("outlier_share")
             )
             return hierarchy.prior_weights(domain, chance, rng), hierarchy.population(
                 domain

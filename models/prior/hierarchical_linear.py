@@ -2,7 +2,7 @@
 
     w0      ~ N(0, slope_size² I)               the population's weights
     w_t     ~ N(w0, tau_task² I)                a task's, only with tasks=
-    w_d     ~ 0.95 N(w_t(d), Σ) + 0.05 N(0, R)  a source's: it follows, or is an outlier
+    w_d     ~ (1-p) N(w_t(d), Σ) + p N(0, R)    a source's; p is the outlier_share
     Σ       = diag(tau) C diag(tau)             tau_intercept and tau_slope; C = I, or LKJ(2)
     log σ_d ~ N(log sigma, sigma_spread)
     y       ~ Normal, Student-t, Poisson, negative binomial, binomial or softmax of x·w_d
@@ -34,8 +34,8 @@ import pytensor.tensor as pt
 from bayes_transfer.blocks.linear.collapsed import Summary, collapsed_likelihood
 from bayes_transfer.blocks.linear.guide import Guide
 from bayes_transfer.blocks.linear.layout import Layout
-from bayes_transfer.blocks.linear.pilot import TYPICAL_SIGMA_SPREAD
-from bayes_transfer.blocks.normal_hierarchy import normal_child, scatter
+from bayes_transfer.blocks.linear.pilot import OUTLIER_SHARE_PRIOR, TYPICAL_SIGMA_SPREAD
+from bayes_transfer.blocks.normal_hierarchy import lkj_factor, normal_child, scatter
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.linear.outcomes import LinearClassifier, LinearRegressor
 
@@ -60,43 +60,6 @@ def hierarchical_linear(
         plain = pm.Data("has_default_prior", 1.0 * layout.plain)
         given_sd = np.where(np.isnan(layout.sd), 2.5 * layout.unit, layout.sd) * ~layout.plain
 
-        # How far domains scatter around their mean.
-        tau_intercept = scatter("tau_intercept", 0.5 * unit)
-        if covariance == "scalar":
-            tau_slope = alike = scatter("tau_slope", 0.5 * slope_unit)
-        else:
-            each = scatter("tau_slope", 0.5 * slope_unit, dims="slope")
-            tau_slope, alike = (
-                each[pm.Data("slope_index", np.cumsum(layout.slopes) - 1)],
-                pt.zeros((), "float64"),
-            )
-        tau = pm.Deterministic(
-            "tau", intercept * tau_intercept + (1 - intercept) * tau_slope, dims="weight"
-        )
-        shared = pm.Data("is_shared", 1.0 * layout.borrowed[low_rank])[:, None]
-        C = identity = pm.Data("identity", np.eye(len(low_rank)))
-        if covariance == "full":
-            C = pm.LKJCorr("correlation", n=len(low_rank), eta=2)
-        L = shared * tau[pm.Data("low_rank", low_rank)][:, None] * C + (1 - shared) * identity
-
-        # The means that they scatter around.
-        slope_size = pm.LogNormal("slope_size", pt.log(slope_unit), 1)
-        prior = pm.Data("w0_mean", layout.mean), plain * slope_size + pm.Data("w0_sd", given_sd)
-        variance = guide.variance(tau)
-        if "task" in coords:
-            tau_task = scatter("tau_task", unit) * (intercept + (1 - intercept) * slope_unit / unit)
-            precision = 1 / (variance + tau_task**2)
-            estimate = (precision * guide.estimate).sum(axis=0) / precision.sum(axis=0)
-            w0 = normal_child("w0", *prior, estimate, precision.sum(axis=0), dims="weight")
-            w_task = normal_child(
-                "w_task", w0, tau_task, guide.estimate, 1 / variance, dims=("task", "weight")
-            )
-            mean = pm.Deterministic("w_task", w_task @ guide.basis.T, dims=("task", "weight"))
-            pm.Deterministic("w0", w0 @ guide.basis.T, dims="weight")
-        else:
-            w0 = normal_child("w0", *prior, guide.estimate[0], 1 / variance[0], dims="weight")
-            mean = pm.Deterministic("w0", (guide.basis * w0).sum(axis=1), dims="weight")[None]
-
         # Each domain's noise, in the families that have one.
         log_sigma = pt.zeros_like(summary.count)
         if sigma_scale is not None:
@@ -106,7 +69,41 @@ def hierarchical_linear(
             log_sigma = normal_child("sigma_domain", pt.log(sigma), spread, *said, dims="domain")
             pm.Deterministic("sigma_domain", pt.exp(log_sigma), dims="domain")
 
-        pm.Potential("likelihood", collapsed_likelihood(summary, mean, alike, L, log_sigma))
+        # How far domains scatter around their mean, and how many follow nobody.
+        outlier_share = pm.Beta("outlier_share", *OUTLIER_SHARE_PRIOR)
+        tau_intercept = scatter("tau_intercept", 0.5 * unit)
+        if covariance == "scalar":
+            each = typical = scatter("tau_slope", 0.5 * slope_unit)
+        else:
+            tau_slope = scatter("tau_slope", 0.5 * slope_unit, dims="slope")
+            each = tau_slope[pm.Data("slope_index", np.cumsum(layout.slopes) - 1)]
+            typical = pt.sqrt((tau_slope**2).mean())
+        tau = intercept * tau_intercept + (1 - intercept) * each
+        pm.Deterministic("tau", tau, dims="weight")
+        identity = pm.Data("identity", np.eye(len(low_rank)))
+        C = lkj_factor("correlation", len(low_rank), eta=2) if covariance == "full" else identity
+        shared = pm.Data("is_shared", 1.0 * layout.borrowed[low_rank])[:, None]
+        L = shared * tau[pm.Data("low_rank", low_rank)][:, None] * C + (1 - shared) * identity
+
+        # The means that they scatter around.
+        slope_size = pm.LogNormal("slope_size", pt.log(slope_unit), 1)
+        prior = pm.Data("w0_mean", layout.mean), plain * slope_size + pm.Data("w0_sd", given_sd)
+        variance = guide.variance(plain * typical + (1 - plain) * tau, log_sigma)
+        if "task" in coords:
+            tau_task = scatter("tau_task", unit) * (intercept + (1 - intercept) * slope_unit / unit)
+            precision = 1 / (variance + tau_task**2)
+            estimate = (precision * guide.estimate).sum(axis=0) / precision.sum(axis=0)
+            w0 = normal_child("w0", *prior, estimate, precision.sum(axis=0), dims="weight")
+            said, dims = (guide.estimate, 1 / variance), ("task", "weight")
+            w_task = normal_child("w_task", w0, tau_task, *said, dims=dims)
+            pm.Deterministic("w0", guide.unrotated(w0), dims="weight")
+            mean = pm.Deterministic("w_task", guide.unrotated(w_task), dims=dims)
+        else:
+            w0 = normal_child("w0", *prior, guide.estimate[0], 1 / variance[0], dims="weight")
+            mean = pm.Deterministic("w0", guide.unrotated(w0), dims="weight")[None]
+
+        log_p = collapsed_likelihood(summary, mean, typical, L, log_sigma, outlier_share)
+        pm.Potential("likelihood", log_p)
     return model
 
 
