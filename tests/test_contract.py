@@ -105,7 +105,9 @@ def test_it_is_a_pymc_model_before_fitting(name):
         output(model, split.X_test)
     with pytest.raises(ValueError, match="no_such_variable"):
         unfitted(name, priors={"no_such_variable": pm.Normal.dist()}).build(split.X, split.y)
-    assert set(fitted(name).priors_) >= {variable.name for variable in fitted(name).model_.free_RVs}
+    # A variable named *_raw is only a sampler's coordinate for another.
+    free = {each.name for each in fitted(name).model_.free_RVs if not each.name.endswith("_raw")}
+    assert set(fitted(name).priors_) >= free
 
 
 @every_model

@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy import sparse
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 from sklearn.utils import Tags
 
 from bayes_transfer.blocks.lending import ClassTables
@@ -22,6 +23,7 @@ from bayes_transfer.inference.limits import require_memory
 # A prediction averages over this many sets of tables.
 N_COMPONENTS = 64
 N_FOLDS = 10
+_SCORES_PER_BATCH = 100_000
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ class NaiveBayes(Classifier, TabularPredictor):
     def _encode_more(self, rows: Rows) -> Counted:
         n_domains, n_cells = len(self.domains_), self._counts.shape[1]
         require_memory(
-            6 * 8 * n_domains * n_cells,
+            6 * 8 * (n_domains + N_COMPONENTS) * n_cells,
             f"Counts of {n_cells:,} class-level pairs in each of {n_domains:,} domains",
             "Use fewer levels, words or domains.",
         )
@@ -122,8 +124,7 @@ class NaiveBayes(Classifier, TabularPredictor):
     def _log_proba(self, rows: Rows) -> np.ndarray:
         X = self._cells.read(rows.X)
         log_proba = np.empty((len(rows), len(self.classes_)))
-        for domain in np.unique(rows.domain):
-            chosen = rows.domain == domain
+        for domain, chosen in pd.Series(rows.domain).groupby(rows.domain).indices.items():
             counts = self._counts[domain] if domain < len(self._counts) else 0 * self._counts[0]
             priors = self._prior_tables(domain, self._posterior, counts, None)
             log_proba[chosen] = self._predict_from(priors, counts, X[chosen])
@@ -135,10 +136,22 @@ class NaiveBayes(Classifier, TabularPredictor):
 
     def _predict_from(self, priors: Iterable[np.ndarray], counts: np.ndarray, X: Any) -> np.ndarray:
         """Log class probabilities, averaged over the priors, each updated by the counts."""
-        total: Any = -np.inf
-        for prior in priors:
-            total = np.logaddexp(total, self._classify(prior + counts, X, self.temperature_))
-        return log_softmax(total, axis=1)
+        tables = self._tables
+        class_sizes, by_class = tables.split(
+            np.log(tables.normalised(np.stack(list(priors)) + counts))
+        )
+        # Components go last, so that every step below runs over long contiguous stretches.
+        weights = self.temperature_ * by_class.transpose(2, 1, 0).reshape(
+            X.shape[1], class_sizes.size
+        )
+        proba = np.empty((X.shape[0], tables.n_classes))
+        step = 1 + _SCORES_PER_BATCH // class_sizes.size
+        for start in range(0, len(proba), step):
+            scores = (X[start : start + step] @ weights).reshape(
+                -1, *class_sizes.T.shape
+            ) + class_sizes.T
+            proba[start : start + step] = softmax(scores, axis=1).mean(axis=2)
+        return np.log(np.maximum(proba, np.finfo(float).tiny))
 
     def _classify(self, cells: np.ndarray, X: Any, temperature: float) -> np.ndarray:
         class_sizes, by_class = self._tables.split(np.log(self._tables.normalised(cells)))

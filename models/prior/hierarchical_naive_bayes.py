@@ -155,7 +155,10 @@ class HierarchicalNaiveBayes(NaiveBayes):
             joint = lenders.log_joint(kappa, counts)
             states = (joint + rng.gumbel(size=joint.shape)).argmax(axis=1)
             return map(lenders.prior_counts, kappa, states)
-        kappa = flat_draws(draws["kappa"], 256 if domain == self._target else 32)
+        # Any number of other domains may be asked about, so each gets fewer draws.
+        kappa = flat_draws(
+            draws["kappa"], 256 if domain == self._target else 2 + 1600 // len(lenders.lent)
+        )
         chosen, states = evenly_chosen(lenders.log_weights(kappa, counts, fitted), N_COMPONENTS)
         return map(lenders.prior_counts, kappa[chosen], states)
 
