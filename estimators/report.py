@@ -61,11 +61,11 @@ class TransferReport:
             f"\n{title}\n{table.head(_ROWS_SHOWN).to_string(float_format=_number)}"
             for title, table in self._titled_tables()
         ]
-        return "\n".join([self._title(), *self._sentences(), *tables])
+        return "\n".join([self._title(), *self.sentences(), *tables])
 
     def _repr_html_(self) -> str:
         parts = [f"<h4>{html.escape(self._title())}</h4>"]
-        parts += [f"<p>{html.escape(sentence)}</p>" for sentence in self._sentences()]
+        parts += [f"<p>{html.escape(sentence)}</p>" for sentence in self.sentences()]
         for title, table in self._titled_tables():
             parts.append(f"<p><b>{html.escape(title)}</b></p>")
             parts.append(table.head(_ROWS_SHOWN).to_html(float_format=_number, border=0))
@@ -75,7 +75,8 @@ class TransferReport:
         about = "Transfer report" + ("" if self.target is None else f" for {self.target}")
         return f"{about}: {self.verdict}" if self.verdict else about
 
-    def _sentences(self) -> list[str]:
+    def sentences(self) -> list[str]:
+        """The summary, the gain, the rows borrowed and the notes."""
         sentences = [self.summary]
         if not math.isnan(self.gain):
             error = "" if math.isnan(self.gain_se) else f" ± {self.gain_se:.3f}"
