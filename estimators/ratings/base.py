@@ -159,6 +159,10 @@ class RatingsModel(Regressor):
             return Gibbs() if self._suits_gibbs(data) else NUTS()
         return Gibbs()
 
+    def _learn(self, data: Ratings) -> None:
+        # Filled now, so that predicting leaves the estimator as it was.
+        self._draws  # noqa: B018
+
     def _predictive(self, rows: Rows) -> Callable[[slice], Outcomes]:
         pairs = self._pairs(rows)
 

@@ -51,7 +51,7 @@ def _judge(model: "RatingsModel", data: Ratings, target: int) -> TransferReport:
     trials = Trials(model, data, target, _FOLDS)
     scores = {WITH_SOURCES: trials.scores(sources), TARGET_ONLY: trials.scores(sources[:0])}
     scores["biases only, with sources"] = trials.scores(sources, factors=False)
-    overall, by_source, notes = 0.0, np.zeros(len(sources)), []
+    overall, by_source, notes = 0.0, np.zeros(len(sources)), [_CROSS_VALIDATED]
     if lent.any():
         scores["sources, ids not shared"] = strangers = trials.scores(sources, linked=False)
         by_source[:] = overall = _evidence(pairs, trials, sources, scores[WITH_SOURCES], strangers)
@@ -76,9 +76,13 @@ def _judge(model: "RatingsModel", data: Ratings, target: int) -> TransferReport:
     )
 
 
+_CROSS_VALIDATED = (
+    "These figures come from refits with up to a fifth of the target's ratings held out, so a "
+    "small target gains somewhat less than they show."
+)
 _NO_OVERLAP = (
     "The target shares no user or item with the sources, so nothing can show that it follows "
-    "their tastes. It borrows only how much users and items differ; the gain says what that is worth."
+    "their tastes. It borrows only how much users and items differ, for the gain below."
 )
 
 

@@ -18,7 +18,6 @@ from bayes_transfer.inference.gibbs.scalars import (
 )
 from bayes_transfer.inference.gibbs.state import Side
 
-# A logarithm is slow, so one is taken of a product of this many terms.
 _TERMS = 16
 
 
@@ -128,13 +127,16 @@ def _log_density_of_stretch(step: float, given: Any) -> float:
     explained = 0.0
     for i in range(len(pull)):
         explained += pull[i] * (pull[i] / (np.float32(1) + bend[i] * np.float32(variance)))
-    stride = len(pull) // _TERMS
-    for first in range(stride):
-        product = 1.0
+    # A logarithm is slow, so terms are multiplied for as long as their product cannot overflow.
+    product = 1.0
+    for first in range(0, len(pull), _TERMS):
+        terms = 1.0
         for term in range(_TERMS):
-            product *= 1 + bend[np.uint64(first * _TERMS + term)] * variance
-        total -= math.log(product) / 2
-    return total + variance * explained / 2
+            terms *= 1 + bend[np.uint64(first) + np.uint64(term)] * variance
+        product *= terms
+        if product > 1e100:
+            total, product = total - math.log(product) / 2, 1.0
+    return total + (variance * explained - math.log(product)) / 2
 
 
 @helper

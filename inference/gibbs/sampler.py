@@ -1,4 +1,4 @@
-"""Run the chains in threads, keep a bounded number of their draws, and stop once they have mixed."""
+"""Run the chains in threads, keep a bounded number of their draws, and stop once they mix."""
 
 import math
 from concurrent.futures import Executor, ThreadPoolExecutor

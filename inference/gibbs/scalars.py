@@ -9,7 +9,7 @@ import numpy as np
 
 # Adler's overrelaxation: a Gaussian draw lands on the far side of its conditional mean, with this
 # correlation. The chain then travels along ridges instead of diffusing.
-RELAXATION = -0.7
+RELAXATION = -0.8
 FRESH_SHARE = math.sqrt(1 - RELAXATION**2)
 
 # A prior is tabulated at these values of a scale's logarithm, so any distribution will do.

@@ -43,7 +43,7 @@ class Side(NamedTuple):
 
 
 class Domains(NamedTuple):
-    """Each domain's intercept and noise sd, the log shape of the users' weights, and their priors."""
+    """Each domain's intercept and noise sd, the log shape of users' weights, and their priors."""
 
     intercept: np.ndarray
     noise: np.ndarray

@@ -163,12 +163,26 @@ class SharedPMF(RatingsModel):
         watched = data.watched(self._target)
 
         def identified(draws: xr.Dataset) -> xr.Dataset:
-            leading = (draws.sizes["chain"], draws.sizes["draw"])
-            mean, _ = self._moments(stacked(draws), watched, data.item_domain)
-            return draws[["tau_a", "tau_b", "log_nu"]].assign(
-                sigma=draws["sigma"].isel(domain=np.unique(watched.domain)),
-                sorted_s=(("chain", "draw", "rank"), -np.sort(-draws["s"].to_numpy())),
-                mean_rating=(("chain", "draw", "pair"), mean.reshape(*leading, -1)),
+            """Predictions, and scales. The data cannot tell τ_b from μ_u, which gives items a
+            bias too, nor the weakest factors from noise, so those are judged in sums."""
+            flat, (chains, length) = stacked(draws), draws["tau_a"].shape
+            values = {
+                "sigma": flat["sigma"][:, np.unique(watched.domain)],
+                **{name: flat[name] for name in ("log_nu", "tau_a")},
+                "item_sd": np.hypot(flat["tau_b"], np.linalg.norm(flat["mu_u"], axis=1)),
+                "largest_s": -np.sort(-flat["s"])[:, :2],
+                "mean_rating": self._moments(flat, watched, data.item_domain)[0],
+            }
+            if self.n_factors:
+                values["total_s"] = np.linalg.norm(flat["s"], axis=1)
+            return xr.Dataset(
+                {
+                    name: (
+                        ("chain", "draw", f"{name}_entry")[: each.ndim + 1],
+                        each.reshape(chains, length, *each.shape[1:]),
+                    )
+                    for name, each in values.items()
+                }
             )
 
         def start(rng: np.random.Generator) -> dict[str, np.ndarray]:
