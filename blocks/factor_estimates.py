@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy import linalg, special
 
 _MAX_ROUNDS = 200
+_LEAST_ROWS = 3
 # The chance that sampling noise alone turns any pair of factors.
 _FALSE_TURNS = 0.01
 
@@ -35,23 +37,40 @@ class Pilot:
     noise_spread: float
     information: np.ndarray
 
+    @property
+    def found(self) -> np.ndarray:
+        return self.information > 0
+
+    @property
+    def signal_to_noise(self) -> float:
+        """The variance along the strongest factor, over that of the noise."""
+        return float((self.scale**2 * (self.direction**2 / self.noise).sum(axis=1)).max())
+
 
 def fit_pilot(scatter: np.ndarray, count: np.ndarray, n_factors: int) -> Pilot:
-    """Pooled factor analysis, rotated by varimax and then to suit the groups."""
-    loadings, noise = fit_factors(scatter.sum(axis=0) / count.sum(), count.sum(), n_factors)
-    loadings, variance = separate_factors(varimax(loadings), noise, scatter, count)
-    size = np.sqrt((loadings**2).mean(axis=1))
+    """Pooled factor analysis, rotated to suit the groups, plus what single groups plainly add."""
+    pooled, noise = fit_factors(scatter.sum(axis=0) / count.sum(), count.sum(), n_factors)
+    pooled, pooled_variance = separate_factors(varimax(pooled), noise, scatter, count)
+    found, variances = [pooled], [pooled_variance]
+    for group in np.flatnonzero(count >= _LEAST_ROWS):
+        expected = pooled.T * pooled_variance[group] @ pooled + np.diag(noise)
+        found.append(_overlooked(expected, scatter[group], count[group] - 1)[:n_factors])
+        variances.append(np.outer(np.arange(len(count)) == group, np.ones(len(found[-1]))))
+    loadings, variance = np.vstack(found), np.hstack(variances)
+
     signal = variance * (loadings**2 / noise).sum(axis=1)
-    information = count @ (signal / (1 + signal)) ** 2
+    likelihood_gain = count @ (signal - np.log1p(signal))
+    kept = np.argsort(-likelihood_gain)[:n_factors]
+    loadings, variance, signal = loadings[kept], variance[:, kept], signal[:, kept]
+    size, spare = np.sqrt((loadings**2).mean(axis=1)), (0, n_factors - len(kept))
     # Signs are free: make each factor's loadings mostly positive.
     direction = loadings / np.copysign(size, (loadings**3).sum(axis=1))[:, None]
-    order, spare = np.argsort(-size), (0, n_factors - len(size))
     return Pilot(
-        np.pad(direction[order], (spare, (0, 0))),
-        np.pad((size * np.sqrt(variance))[:, order], ((0, 0), spare)),
-        noise,
-        _noise_spread(loadings.T @ loadings + np.diag(noise), scatter, count),
-        np.pad(information[order], spare),
+        direction=np.pad(direction, (spare, (0, 0))),
+        scale=np.pad(size * np.sqrt(variance), ((0, 0), spare)),
+        noise=noise,
+        noise_spread=_noise_spread(pooled.T @ pooled + np.diag(noise), scatter, count),
+        information=np.pad(count @ (signal / (1 + signal)) ** 2, spare),
     )
 
 
@@ -65,8 +84,7 @@ def fit_factors(
     variance = noise = np.diag(covariance)
     n_features = len(variance)
     rank = np.arange(min(max_factors, n_features))
-    # The greatest eigenvalue of the noise that stronger factors leave (Marchenko and Pastur).
-    edge = (1 + np.sqrt((n_features - rank) / np.maximum(n_rows - 1 - rank, 1))) ** 2
+    edge = _noise_edge(n_features - rank, np.maximum(n_rows - 1 - rank, 1))
     for _ in range(_MAX_ROUNDS):
         sd = np.sqrt(noise)
         values, vectors = linalg.eigh(
@@ -132,9 +150,24 @@ def separate_factors(
     return rotation @ loadings, np.einsum("ik,gkl,il->gi", rotation, signal, rotation).clip(min=0)
 
 
+def _noise_edge(n_features: Any, n_rows: Any) -> Any:
+    """The greatest eigenvalue of the covariance of pure noise, by Marchenko and Pastur's law."""
+    return (1 + np.sqrt(n_features / n_rows)) ** 2
+
+
+def _overlooked(expected: np.ndarray, scatter: np.ndarray, n_rows: float) -> np.ndarray:
+    """Loadings, strongest first, along which rows vary far more than their expected covariance."""
+    values, vectors = linalg.eigh(scatter / n_rows, expected)
+    # Noise that is higher all round lifts every eigenvalue, and is no factor.
+    level = max(1, np.median(values[-int(n_rows) :]) * min(1, n_rows / len(values)))
+    # Real rows have heavier tails than Gaussian ones, hence the wide margin.
+    clear = values > 2 * level * _noise_edge(len(values), n_rows)
+    return (expected @ vectors[:, clear] * np.sqrt(values[clear] - level)).T[::-1]
+
+
 def _noise_spread(covariance: np.ndarray, scatter: np.ndarray, count: np.ndarray) -> float:
     """DerSimonian and Laird's estimate, less three standard errors, from regression residuals."""
-    enough = count >= 3
+    enough = count >= _LEAST_ROWS
     freedom = (enough.sum() - 1) * (len(covariance) - 1)
     if freedom <= 0:
         return 0.0

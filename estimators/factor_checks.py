@@ -1,35 +1,58 @@
-"""What a factor model's diagnostics judge: quantities that no rotation or relabelling changes."""
+"""Which engine suits a factor model, and what its diagnostics judge."""
 
 import numpy as np
 import xarray as xr
 
+from bayes_transfer.blocks.factor_estimates import Pilot
 from bayes_transfer.estimators.moments import Moments
 from bayes_transfer.inference.draws import flat_draws
+from bayes_transfer.inference.settings import ADVI, NUTS, Settings
 
-_MOST_DOMAINS, _MOST_AXES, _MOST_FEATURES = 6, 10, 30
+_MOST_DOMAINS, _MOST_AXES, _MOST_FEATURES = 6, 10, 16
+# Multiplications per NUTS draw at which the default run takes about a minute on one core.
+_MOST_WORK = 3e7
+
+
+def engine_for(pilot: Pilot) -> Settings:
+    """NUTS, unless the table is large or its factors so sharp that trajectories grow long."""
+    n_domains, (n_factors, n_features) = len(pilot.scale), pilot.direction.shape
+    per_domain = n_features * n_factors * (n_features + 3 * n_factors)
+    per_gradient = 40_000 + n_domains * (10_000 + per_domain)
+    steps = 40 + 5 * np.sqrt(pilot.signal_to_noise)
+    return NUTS(draws=1500, tune=400) if steps * per_gradient < _MOST_WORK else ADVI()
 
 
 def identified(draws: xr.Dataset, moments: Moments, target: int | None) -> xr.Dataset:
-    """Each domain's shift and its variance along the data's principal axes, and features' noise.
+    """Functions of the domains' means and covariances, which no rotation or relabelling changes.
 
-    Of many domains these are the target and a spread from the smallest to the largest.
+    They are each domain's shift and its variance along the data's principal axes; and, for the
+    target and the largest domain, each feature's variance given the others. Of many domains or
+    features, an even spread is judged.
     """
     by_size = np.argsort(moments.count, kind="stable")
-    domains = np.union1d(_spread(by_size, _MOST_DOMAINS), by_size[:1] if target is None else target)
-    own = draws[["scale", "noise", "shift"]].isel(domain=domains)
+    main = np.union1d(by_size[-1], by_size[0] if target is None else target)
+    several = draws.isel(domain=np.union1d(_spread(by_size, _MOST_DOMAINS), main))
     axes = np.linalg.eigh(moments.scatter.sum(axis=0))[1][:, ::-1][:, :_MOST_AXES]
-    direction, scale, noise = (
-        each.to_numpy() for each in (draws["direction"], own["scale"], own["noise"])
-    )
+    direction, scale, noise = (several[name].to_numpy() for name in ("direction", "scale", "noise"))
     variance = scale**2 @ (direction @ axes) ** 2 + noise**2 @ axes**2
     features = _spread(np.arange(len(axes)), _MOST_FEATURES)
     return xr.Dataset(
         {
             "variance": (("chain", "draw", "domain", "axis"), variance),
-            "shift": own["shift"],
-            "feature_noise": draws["feature_noise"].isel(feature=features),
+            "shift": several["shift"],
+            "residual_variance": xr.concat(
+                [_residual_variance(draws.isel(domain=each), features) for each in main], "domain"
+            ).rename(domain="main_domain"),
         }
     )
+
+
+def _residual_variance(draws: xr.Dataset, features: np.ndarray) -> xr.DataArray:
+    """One over the diagonal of the precision matrix."""
+    whitened = (draws["direction"] * draws["scale"] / draws["noise"]).to_numpy()
+    chosen = whitened[..., features]
+    solved = np.linalg.solve(whitened @ whitened.mT + np.eye(draws.sizes["factor"]), chosen)
+    return draws["noise"].isel(feature=features) ** 2 / (1 - (chosen * solved).sum(axis=2))
 
 
 def truncation(draws: xr.Dataset) -> str | None:

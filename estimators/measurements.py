@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayes_transfer.blocks.factor_estimates import Pilot, fit_pilot
 from bayes_transfer.estimators import factor_report, plots
+from bayes_transfer.estimators.factor_checks import engine_for
 from bayes_transfer.estimators.factor_draws import FactorDraws
 from bayes_transfer.estimators.frames import Rows, is_frame
 from bayes_transfer.estimators.measurement_table import MeasurementTable
@@ -25,6 +26,7 @@ from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.estimators.updating import Updatable
 from bayes_transfer.inference.draws import flat_draws
 from bayes_transfer.inference.limits import require_memory
+from bayes_transfer.inference.settings import Settings
 
 MAX_FACTORS = 100
 PREDICTION_DRAWS = 400
@@ -156,6 +158,9 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Updatable):
         standard = self._units.standardise(self._moments)
         pilot = fit_pilot(standard.scatter, standard.count, self.n_factors)
         return Measured(values, rows.domain, standard, pilot)
+
+    def _auto_engine(self, data: Measured) -> Settings:
+        return engine_for(data.pilot)
 
     def _learn(self, data: Measured) -> None:
         direction, scale = (flat_draws(self._posterior[name]) for name in ("direction", "scale"))

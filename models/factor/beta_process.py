@@ -4,7 +4,7 @@ For domain d, factor k of K and feature j, with columns standardised by pooled s
 
     direction[k]     ~ Normal(anchor[k], spread[k])          mean square 1
     beta[k]          ~ Beta(alpha / K, 1)                    how widely the factor is used
-    full_scale[k]    ~ LogNormal(log 0.25, 1)
+    full_scale[k]    ~ LogNormal(log size[k], 1)             0.25, or 0.03 for a spare factor
     scale[d, k]      ~ beta[k] · LogNormal(log full_scale[k], 0.15)             on
                        + (1 − beta[k]) · HalfNormal(0.4 · full_scale[k])        off
     typical_noise    ~ LogNormal(−1, 1)
@@ -22,9 +22,9 @@ What transfers: the directions, and the scales, noise and means as far as the do
 When it hurts: where domains are identical, plain pooling is slightly better; where the sources use
 up all the factors, none is left to be the target's own.
 Deviations: the paper switches factors on row by row. Here a soft switch acts on a whole domain, so
-the beta hierarchy has one level; and means, scales and noise are partly pooled. The anchors and
-noise_spread come from a pilot fit to the same data. The anchors hold the factors' rotation, which
-the likelihood barely identifies.
+the beta hierarchy has one level; and means, scales and noise are partly pooled. A pilot fit to the
+same data sets anchor, spread, size and noise_spread. It holds the factors' rotation, which the
+likelihood barely identifies.
 
 Gupta, Phung & Venkatesh (2012). A Bayesian nonparametric joint factor model for learning shared
 and individual subspaces from multiple data sources.
@@ -40,7 +40,7 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from bayes_transfer.blocks.factor_estimates import Pilot
+from bayes_transfer.blocks.factor_anchors import SPARE_SCALE, Anchors
 from bayes_transfer.blocks.low_rank_gaussian import low_rank_logp
 from bayes_transfer.datasets import TransferSplit, split_domains
 from bayes_transfer.estimators.factor_checks import identified, truncation
@@ -48,43 +48,36 @@ from bayes_transfer.estimators.factor_draws import FactorDraws
 from bayes_transfer.estimators.measurements import FactorModel, Measured
 from bayes_transfer.estimators.moments import Moments
 from bayes_transfer.inference.draws import flat_draws
-from bayes_transfer.inference.settings import ADVI, NUTS, Settings
 from bayes_transfer.inference.structure import Exchangeable, Structure
 
 ON_SPREAD, OFF_SCALE, NOISE_LEVEL_SPREAD, TYPICAL_SHIFT = 0.15, 0.4, 0.05, 0.2
-# Any wider, and a column that a few rows happen to agree on would get almost no noise.
-NOISE_SPREAD_RANGE = (0.05, 0.2)
 # Columns that copy one another would otherwise have no noise and an unbounded likelihood.
 NOISE_FLOOR = 1e-4
-# The anchors carry at most this share of what the data say about a direction.
-ANCHOR_WEIGHT = 1 / 9
-_MOST_WORK_FOR_NUTS = 150_000
 
 
 def beta_process_factors(
     moments: Moments,
-    anchor: np.ndarray,
-    spread: np.ndarray,
+    anchors: Anchors,
     *,
-    noise_spread: float,
     alpha: float,
     domains: Sequence[Hashable],
     features: Sequence[Hashable],
 ) -> pm.Model:
     """`moments` holds each domain's count, mean and scatter, of standardised columns."""
-    coords = {"domain": domains, "feature": features, "factor": range(len(anchor))}
+    coords = {"domain": domains, "feature": features, "factor": range(len(anchors.scale))}
     with pm.Model(coords=coords) as model:
         count = pm.Data("count", moments.count, dims="domain")
         average = pm.Data("average", moments.mean, dims=("domain", "feature"))
         scatter = pm.Data("scatter", moments.scatter)
-        anchor = pm.Data("anchor", anchor, dims=("factor", "feature"))
-        spread = pm.Data("spread", spread, dims="factor")
-        noise_spread = pm.Data("noise_spread", noise_spread)
+        anchor = pm.Data("anchor", anchors.direction, dims=("factor", "feature"))
+        spread = pm.Data("spread", anchors.spread, dims="factor")
+        size = pm.Data("size", anchors.scale, dims="factor")
+        noise_spread = pm.Data("noise_spread", anchors.noise_spread)
         mass = pm.Data("alpha_per_factor", alpha / len(coords["factor"]))
 
         direction = pm.Normal("direction", anchor, spread[:, None], dims=("factor", "feature"))
         beta = pm.Beta("beta", mass, 1, dims="factor")
-        full_scale = pm.LogNormal("full_scale", np.log(0.25), 1, dims="factor")
+        full_scale = pm.LogNormal("full_scale", pm.math.log(size), 1, dims="factor")
         # "Off" reaches up to "on", so that no valley lies between them for a sampler to cross.
         on = pm.LogNormal.dist(pm.math.log(full_scale), ON_SPREAD)
         off = pm.HalfNormal.dist(OFF_SCALE * full_scale)
@@ -95,7 +88,11 @@ def beta_process_factors(
         by_feature = pm.LogNormal("feature_noise", pm.math.log(typical_noise), 0.3, dims="feature")
         level = pm.StudentT("noise_level", nu=3, sigma=NOISE_LEVEL_SPREAD, dims="domain")
         centre = pm.math.log(by_feature) + level[:, None]
-        noise = pm.LogNormal("noise", centre, noise_spread, dims=("domain", "feature"))
+        # The same prior, sampled centred for a large domain and non-centred for a small one.
+        centring = _centring(count, noise_spread)
+        raw = pm.Normal("noise_raw", centring * centre, noise_spread, dims=("domain", "feature"))
+        noise = pm.math.exp(raw + (1 - centring) * centre)
+        noise = pm.Deterministic("noise", noise, dims=("domain", "feature"))
 
         shift = pm.LogNormal("shift", np.log(TYPICAL_SHIFT), 1, dims="domain")
         # With the mean summed out, a domain's average has covariance Σ · widening / count.
@@ -106,24 +103,23 @@ def beta_process_factors(
     return model
 
 
-def anchors(pilot: Pilot) -> tuple[np.ndarray, np.ndarray]:
-    """The prior mean and sd of the directions. A factor that the pilot did not find has 0 and 1."""
-    variance = 1 / (1 + ANCHOR_WEIGHT * pilot.information / len(pilot.noise))
-    return pilot.direction * np.sqrt(1 - variance)[:, None], np.sqrt(variance)
+def _centring(count: Any, noise_spread: Any) -> Any:
+    """How far each domain's own rows decide its noise, from 0 to 1."""
+    return 1 - 1 / (1 + 2 * count[:, None] * noise_spread**2)
 
 
-def _start(pilot: Pilot, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    spread = anchors(pilot)[1][:, None]
-    scatter = np.where(spread < 1, spread / 3, 1) * rng.standard_normal(pilot.direction.shape)
-    scale, noise = np.maximum(pilot.scale, 0.02), np.sqrt(pilot.noise)
+def _start(data: Measured, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    pilot, anchors = data.pilot, Anchors.of(data.pilot)
+    scale, noise = np.maximum(pilot.scale, SPARE_SCALE), np.sqrt(pilot.noise)
+    jitter = np.where(pilot.found, anchors.spread / 3, 1)
     return {
-        "direction": pilot.direction + scatter,
+        "direction": rng.normal(pilot.direction, jitter[:, None]),
         "scale": scale,
         "full_scale": scale.max(axis=0),
         "typical_noise": np.median(noise),
         "feature_noise": noise,
         "noise_level": np.zeros(len(scale)),
-        "noise": noise,
+        "noise_raw": _centring(data.moments.count, anchors.noise_spread) * np.log(noise),
     }
 
 
@@ -146,8 +142,7 @@ class BetaProcessFactorAnalysis(FactorModel):
             raise ValueError(f"alpha must be a positive number, not {self.alpha!r}.")
         return beta_process_factors(
             data.moments,
-            *anchors(data.pilot),
-            noise_spread=float(np.clip(data.pilot.noise_spread, *NOISE_SPREAD_RANGE)),
+            Anchors.of(data.pilot),
             alpha=self.alpha,
             domains=self.domains_,
             features=self._table.names,
@@ -155,18 +150,13 @@ class BetaProcessFactorAnalysis(FactorModel):
 
     def _structure(self, data: Measured) -> Structure:
         # Only the factors without an anchor can trade places.
-        groups = tuple(k if known else -1 for k, known in enumerate(data.pilot.information))
+        groups = tuple(k if known else -1 for k, known in enumerate(data.pilot.found))
         return Structure(
             exchangeable=(Exchangeable("factor", "direction", ("direction",), groups=groups),),
             identified=partial(identified, moments=data.moments, target=self._target),
-            start=partial(_start, data.pilot),
+            start=partial(_start, data),
             truncation=truncation,
         )
-
-    def _auto_engine(self, data: Measured) -> Settings:
-        n_domains, n_features = data.moments.mean.shape
-        work = n_domains * n_features * self.n_factors * (n_features + 3 * self.n_factors)
-        return NUTS(draws=1500, tune=400) if work < _MOST_WORK_FOR_NUTS else ADVI()
 
     def _domain_draws(
         self, draws: xr.Dataset, domain: int, count: float, mean: np.ndarray, at_most: int | None

@@ -6,6 +6,7 @@ from scipy.linalg import subspace_angles
 from sklearn.decomposition import PCA
 
 import bayes_transfer as bt
+from bayes_transfer.blocks.factor_anchors import Anchors
 from bayes_transfer.estimators.moments import Moments
 from bayes_transfer.models.factor.beta_process import NOISE_FLOOR, beta_process_factors
 
@@ -29,9 +30,7 @@ def test_summing_out_scores_and_means_equals_the_joint_gaussian_of_all_cells():
     values, domain = rng.normal(size=(5, 3)), np.array([0, 0, 0, 0, 1])
     model = beta_process_factors(
         Moments.of_complete(values, domain, 3),
-        np.zeros((2, 3)),
-        np.ones(2),
-        noise_spread=0.1,
+        Anchors(np.zeros((2, 3)), np.ones(2), np.ones(2), 0.1),
         alpha=3,
         domains=range(3),
         features=range(3),
@@ -48,7 +47,8 @@ def test_summing_out_scores_and_means_equals_the_joint_gaussian_of_all_cells():
         covariance = loadings.T @ loadings + np.diag(point["noise"][d] ** 2 + NOISE_FLOOR)
         joint = np.kron(np.eye(n) + point["shift"][d] ** 2, covariance)
         expected += stats.multivariate_normal(cov=joint).logpdf(values[domain == d].ravel())
-    assert model["rows"].eval(point, mode="FAST_COMPILE") == pytest.approx(expected)
+    given = {model[name]: value for name, value in point.items()}
+    assert model["rows"].eval(given, mode="FAST_COMPILE") == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("seed", range(2))
