@@ -12,6 +12,7 @@ from pymc.model_graph import ModelGraph
 from bayes_transfer.estimators import plots
 
 _COLUMN, _ROW = 1.55, 1.35
+_HALF_NODE = np.array([0, 0.17])
 
 
 def draw(model: pm.Model, ax: Axes | None = None) -> Axes:
@@ -37,23 +38,22 @@ def draw(model: pm.Model, ax: Axes | None = None) -> Axes:
             _draw_plate(
                 ax, np.array([places[name] for name in layer if dims[name] == plate]), sizes
             )
-    boxes = {name: _draw_node(ax, model, name, place) for name, place in places.items()}
+    for name, place in places.items():
+        _draw_node(ax, model, name, place)
     for child, its_parents in parents.items():
         for parent in its_parents:
             # An edge that skips a layer bends round the nodes in between.
             bend = 0.25 if places[parent][1] - places[child][1] > 1.5 * _ROW else 0
             ax.add_patch(
                 FancyArrowPatch(
-                    tuple(places[parent]),
-                    tuple(places[child]),
-                    patchA=boxes[parent],
-                    patchB=boxes[child],
+                    tuple(places[parent] - _HALF_NODE),
+                    tuple(places[child] + _HALF_NODE),
                     arrowstyle="-|>",
                     mutation_scale=10,
                     color=plots.GREY,
                     linewidth=0.8,
                     connectionstyle=f"arc3,rad={bend}",
-                    zorder=4,
+                    zorder=2,
                 )
             )
     return ax
@@ -88,7 +88,7 @@ def _draw_plate(ax: Axes, places: np.ndarray, sizes: list[str]) -> None:
     ax.text(right + 0.68, y - depth, label, ha="right", va="bottom", size=7, color=plots.BLUE)
 
 
-def _draw_node(ax: Axes, model: pm.Model, name: str, place: np.ndarray) -> FancyBboxPatch | None:
+def _draw_node(ax: Axes, model: pm.Model, name: str, place: np.ndarray) -> None:
     variable = model[name]
     if variable in model.basic_RVs:
         kind = "~ " + getattr(variable.owner.op, "_print_name", ("",))[0]
@@ -101,7 +101,7 @@ def _draw_node(ax: Axes, model: pm.Model, name: str, place: np.ndarray) -> Fancy
         else "square,pad=0.4",
         "facecolor": "#DDDDDD" if observed else "white",
     }
-    text = ax.text(
+    ax.text(
         place[0],
         place[1],
         f"{plots.literal(name)}\n{kind}",
@@ -111,4 +111,3 @@ def _draw_node(ax: Axes, model: pm.Model, name: str, place: np.ndarray) -> Fancy
         bbox=box,
         zorder=3,
     )
-    return text.get_bbox_patch()
