@@ -11,12 +11,8 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-import pytensor.tensor as pt
-from pytensor.gradient import DisconnectedType
-from pytensor.graph.basic import Apply
-from pytensor.graph.op import Op
-from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
+from bayes_transfer.blocks.fused import FusedOp
 from bayes_transfer.blocks.linear.layout import Layout, Membership
 from bayes_transfer.blocks.linear.sites import Array, Sites
 
@@ -96,41 +92,7 @@ def collapsed_likelihood(
     summary: Summary, mean: Any, tau: Any, L: Any, log_sigma: Any, outlier_share: Any
 ) -> Any:
     """log p(all domains' rows), given tasks × weights means and a lower triangular L."""
-    return CollapsedRegressions()(mean, tau, L, log_sigma, outlier_share, *summary)[0]
-
-
-class CollapsedRegressions(Op):
-    """The log likelihood, then its gradient in each of the five parameters."""
-
-    __props__ = ()
-
-    def make_node(self, *inputs: Any) -> Apply:
-        tensors = [pt.as_tensor(each) for each in inputs]
-        gradients = [pt.tensor(dtype="float64", shape=(None,) * each.ndim) for each in tensors[:5]]
-        return Apply(self, tensors, [pt.dscalar(), *gradients])
-
-    def perform(self, node: Apply, inputs: list[Array], outputs: list[list[Any]]) -> None:
-        for output, value in zip(outputs, _value_and_gradients(*inputs), strict=True):
-            output[0] = value
-
-    def infer_shape(self, node: Apply, shapes: list[Any]) -> list[Any]:
-        return [(), *shapes[:5]]
-
-    def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[position < 5] + [False] * 5 for position in range(len(node.inputs))]
-
-    def pullback(self, inputs: list[Any], outputs: list[Any], cotangents: list[Any]) -> list[Any]:
-        gradients = [cotangents[0] * gradient for gradient in outputs[1:]]
-        return gradients + [DisconnectedType()() for _ in inputs[5:]]
-
-
-@register_funcify_default_op_cache_key(CollapsedRegressions)
-def _(op: Op, node: Apply, **kwargs: Any) -> tuple[Any, int]:
-    @numba_njit
-    def collapsed_regressions(*inputs: Any) -> Any:
-        return _value_and_gradients(*inputs)
-
-    return collapsed_regressions, 2  # Raise this number whenever the kernel changes.
+    return _CollapsedRegressions()(mean, tau, L, log_sigma, outlier_share, *summary)[0]
 
 
 @numba.njit(cache=True, error_model="numpy")
@@ -263,3 +225,7 @@ def _outlier(
         if growth > 1e100:
             misfit, growth = misfit + math.log(growth), 1.0
     return -(misfit + math.log(growth)) / 2, slope
+
+
+class _CollapsedRegressions(FusedOp):
+    kernel, n_varying = _value_and_gradients, 5

@@ -10,17 +10,14 @@ from bayes_transfer.blocks.linear.likelihood import Likelihood, Sample
 from bayes_transfer.estimators.linear.evidence import Judge
 from bayes_transfer.estimators.linear.hierarchy import Hierarchy
 from bayes_transfer.estimators.linear.weights import LinearWeights
-from bayes_transfer.estimators.report import TransferReport
+from bayes_transfer.estimators.report import DO_NOT_BORROW, TransferReport
 from bayes_transfer.estimators.tabular import TabularPredictor
 from bayes_transfer.estimators.verdict import Evidence
 
 # A source with more than this share of the sources, or of their rows, is left out before it is
 # judged against them. A smaller one moves the population too little to matter.
 _LARGE_SHARE = 0.1
-_MIRRORED = (
-    "The target looks like the sources with the outcome reversed, and predictions allow for that. "
-    "Check that it is coded the same way everywhere."
-)
+_NOTABLE_CHANCE = 0.1
 
 
 class LinearModel(LinearWeights, TabularPredictor):
@@ -31,7 +28,14 @@ class LinearModel(LinearWeights, TabularPredictor):
         if target != self._target or self._accounts is None or not self._robust_weight():
             return report
         accounts = self._accounts[self._accounts["before"] > 0].rename_axis("its relation")
-        notes = (_MIRRORED,) if accounts["after"].idxmax() == MIRRORED else ()
+        mirrored, notes = accounts["after"].get(MIRRORED, 0), ()
+        if mirrored > _NOTABLE_CHANCE:
+            notes = (
+                f"Predictions give a chance of {mirrored:.0%} to the target's relation being the "
+                "sources' reversed. Check that the outcome is coded the same way everywhere.",
+            )
+        elif report.verdict == DO_NOT_BORROW:
+            notes = ("Predictions allow for this: they weigh each relation by its chance below.",)
         tables = {"Chances before and after the target's rows": accounts, **report.tables}
         return replace(report, tables=tables, notes=(*notes, *report.notes))
 
