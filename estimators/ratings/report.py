@@ -100,7 +100,11 @@ def _evidence(
     Other ratings are left out: they differ between the two fits by Monte Carlo error alone.
     """
     ratios = (linked["log_density"] - apart["log_density"]).to_numpy()
-    return float(ratios[_linked(pairs, sources)[trials.held_out]].sum())
+    ratios = ratios[_linked(pairs, sources)[trials.held_out]]
+    # A true model's log ratio has a variance of about twice its mean. Real ratings scatter more,
+    # and their evidence is discounted to match.
+    total, variance = ratios.sum(), ratios @ ratios
+    return float(total * min(1, 2 * abs(total) / variance)) if variance else 0.0
 
 
 def _evidence_by_source(

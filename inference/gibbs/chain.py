@@ -9,8 +9,12 @@ from bayes_transfer.inference.gibbs.members import BATCH, draw_members
 from bayes_transfer.inference.gibbs.passes import empty_table, fill_table, passes_for
 from bayes_transfer.inference.gibbs.populations import draw_populations
 from bayes_transfer.inference.gibbs.reading import Factorisation
+from bayes_transfer.inference.gibbs.scalars import RELAXATION
 from bayes_transfer.inference.gibbs.state import Cells, Side
 from bayes_transfer.inference.gibbs.symmetries import mix_factors, shift_factors
+
+# Far from the posterior, overrelaxation would only swing from one side of it to the other.
+_PLAIN_SWEEPS = 1
 
 
 class Workspace:
@@ -35,12 +39,13 @@ class Chain:
         self._user_work = Workspace(self.users, problem.user_cells)
         self._item_work = Workspace(self.items, problem.item_cells)
         self._quadratics, self._residuals = passes_for(self._user_work.table.shape[1])
-        self._rng = rng
+        self._rng, self._sweeps = rng, 0
 
     def sweep(self) -> None:
         self._update(self._item_work, self._user_work)
         self._update(self._user_work, self._item_work)
         mix_factors(self.users, self.items, self._rng)
+        self._sweeps += 1
 
     def values(self) -> dict[str, np.ndarray]:
         """The current value of each of the model's variables, by role."""
@@ -77,7 +82,8 @@ class Chain:
             own.curvature,
         )
         rng.standard_normal(dtype=np.float32, out=own.normals)
-        draw_members(side, own.slope, own.curvature, own.normals, own.give)
+        relaxation = RELAXATION if self._sweeps >= _PLAIN_SWEEPS else 0.0
+        draw_members(side, own.slope, own.curvature, own.normals, own.give, relaxation)
         draw_populations(side, self.users, is_users, own.slope, own.curvature, own.give, rng)
 
         fill_table(side, own.table, False)

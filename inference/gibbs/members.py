@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayes_transfer.inference.gibbs.scalars import FRESH_SHARE, RELAXATION, helper, kernel
+from bayes_transfer.inference.gibbs.scalars import helper, kernel
 from bayes_transfer.inference.gibbs.state import Side
 
 # This many members are solved side by side, one in each vector lane.
@@ -11,7 +11,12 @@ BATCH = 64
 
 @kernel
 def draw_members(
-    side: Side, slope: np.ndarray, curvature: np.ndarray, normals: np.ndarray, give: np.ndarray
+    side: Side,
+    slope: np.ndarray,
+    curvature: np.ndarray,
+    normals: np.ndarray,
+    give: np.ndarray,
+    relaxation: float,
 ) -> None:
     """Move the deviations, and keep `slope` true of where they land.
 
@@ -19,6 +24,7 @@ def draw_members(
     The arrays are padded to whole batches of members.
     """
     size, n_members = side.deviation.shape
+    overshoot, fresh_share = np.float32(1 - relaxation), np.float32(np.sqrt(1 - relaxation**2))
     prior = np.empty(size, np.float32)
     for k in range(size):
         prior[k] = side.scale[k] ** -2
@@ -36,8 +42,8 @@ def draw_members(
         _solve_lower(factor, step)
         for k in range(size):
             for b in range(BATCH):
-                fresh = np.float32(FRESH_SHARE) * normals[k, _at(first, b)]
-                step[k, b] = np.float32(1 - RELAXATION) * step[k, b] + fresh
+                fresh = fresh_share * normals[k, _at(first, b)]
+                step[k, b] = overshoot * step[k, b] + fresh
         _solve_upper(factor, step)
         for k in range(size):
             for b in range(filled):

@@ -10,7 +10,6 @@ import numpy as np
 # Adler's overrelaxation: a Gaussian draw lands on the far side of its conditional mean, with this
 # correlation. The chain then travels along ridges instead of diffusing.
 RELAXATION = -0.8
-FRESH_SHARE = math.sqrt(1 - RELAXATION**2)
 
 # A prior is tabulated at these values of a scale's logarithm, so any distribution will do.
 GRID_START, GRID_STEP, GRID_SIZE = -14.0, 0.004, 5501
@@ -39,7 +38,7 @@ def tabulated(table: np.ndarray, point: float) -> float:
 @helper
 def gaussian_step(precision: float, slope: float, rng: np.random.Generator) -> float:
     """A step t from the current value, where the log density is slope·t − precision·t²/2."""
-    noise = FRESH_SHARE * rng.standard_normal() / math.sqrt(precision)
+    noise = rng.standard_normal() * math.sqrt((1 - RELAXATION**2) / precision)
     return (1 - RELAXATION) * slope / precision + noise
 
 

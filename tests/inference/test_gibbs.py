@@ -12,7 +12,7 @@ from bayes_transfer.inference.gibbs.chain import Workspace
 from bayes_transfer.inference.gibbs.members import draw_members
 from bayes_transfer.inference.gibbs.passes import fill_table, passes_for
 from bayes_transfer.inference.gibbs.reading import Factorisation
-from bayes_transfer.inference.gibbs.scalars import FRESH_SHARE, RELAXATION
+from bayes_transfer.inference.gibbs.scalars import RELAXATION
 from bayes_transfer.inference.priors import with_priors
 from bayes_transfer.models.prior.shared_pmf import ROLES, shared_pmf
 
@@ -86,7 +86,7 @@ def test_a_half_sweep_matches_dense_algebra(n_factors):
     passes_for(own.table.shape[1])[0](
         own.cells, *tables, items.weight, users.weight, domains, *sums
     )
-    draw_members(items, *sums, own.normals, own.give)
+    draw_members(items, *sums, own.normals, own.give, RELAXATION)
 
     names = ("user_index", "item_index", "domain_index", "rating")
     i, j, d, rating = (model[name].get_value() for name in names)
@@ -97,7 +97,7 @@ def test_a_half_sweep_matches_dense_algebra(n_factors):
         precision = weighted @ design + np.diag(items.scale**-2)
         to_mean = np.linalg.solve(precision, weighted @ error - before[:, item] / items.scale**2)
         noise = np.linalg.solve(np.linalg.cholesky(precision).T, own.normals[:, item])
-        step = (1 - RELAXATION) * to_mean + FRESH_SHARE * noise
+        step = (1 - RELAXATION) * to_mean + np.sqrt(1 - RELAXATION**2) * noise
         np.testing.assert_allclose(items.deviation[:, item], before[:, item] + step, atol=2e-3)
         np.testing.assert_allclose(
             own.slope[:, item], weighted @ (error - design @ step), atol=0.05
