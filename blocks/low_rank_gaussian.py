@@ -4,18 +4,13 @@ With A = W / noise and M = I + AWᵀ, both |Σ| = |M|·Π noise and Σ⁻¹ = di
 only a factors × factors inverse. M is also the precision of a row's factor scores.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-import pytensor.tensor as pt
-from pytensor.gradient import grad_not_implemented
-from pytensor.graph import Apply, Op
-from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
-# Compiled graphs are cached under this number, not under the kernel's source.
-_KERNEL_VERSION = 1
+from bayes_transfer.blocks.fused import FusedOp
+
 _LOG_TWO_PI = np.log(2 * np.pi)
 _kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
 
@@ -35,49 +30,7 @@ def low_rank_logp(
         Group g's `count[g]` rows have scatter `scatter[g] + outer(shift[g], shift[g])` about the
         model's mean. `scatter` and `count` are data, and have no gradient.
     """
-    return LowRankGaussian()(directions, scales, noise, shift, scatter, count)[0]
-
-
-class LowRankGaussian(Op):
-    """`low_rank_logp` and its gradients for the first four inputs, in one pass."""
-
-    __props__ = ()
-
-    def make_node(self, *inputs: Any) -> Apply:
-        tensors = [pt.as_tensor(value).astype("float64") for value in inputs]
-        return Apply(self, tensors, [pt.dscalar(), *(tensor.type() for tensor in tensors[:4])])
-
-    def perform(self, node: Apply, inputs: Any, outputs: Any) -> None:
-        results = _logp_and_gradients(*(np.array(value, order="C") for value in inputs))
-        for output, result in zip(outputs, results, strict=True):
-            output[0] = np.asarray(result)
-
-    def infer_shape(self, node: Apply, shapes: Any) -> list[Any]:
-        return [(), *shapes[:4]]
-
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
-        data = [grad_not_implemented(self, position, inputs[position]) for position in (4, 5)]
-        return [*(cotangents[0] * gradient for gradient in outputs[1:]), *data]
-
-
-@register_funcify_default_op_cache_key(LowRankGaussian)
-def _(op: Op, node: Apply, **kwargs: Any) -> tuple[Callable[..., Any], int]:
-    @numba_njit
-    def low_rank_gaussian(
-        directions: Any, scales: Any, noise: Any, shift: Any, scatter: Any, count: Any
-    ) -> Any:
-        packed = np.ascontiguousarray
-        logp, by_direction, by_scale, by_noise, by_shift = _logp_and_gradients(
-            packed(directions),
-            packed(scales),
-            packed(noise),
-            packed(shift),
-            packed(scatter),
-            packed(count),
-        )
-        return np.array(logp), by_direction, by_scale, by_noise, by_shift
-
-    return low_rank_gaussian, _KERNEL_VERSION
+    return _LowRankGaussian()(directions, scales, noise, shift, scatter, count)[0]
 
 
 @_kernel
@@ -101,7 +54,7 @@ def _logp_and_gradients(
         np.dot(A, W.T, M)
         logp -= n / 2 * _invert_plus_identity(M)
         np.dot(M, A, B)
-        np.dot(B, scatter[g], BS)
+        np.dot(B, np.ascontiguousarray(scatter[g]), BS)
         for k in range(n_factors):
             score = 0.0
             for j in range(n_features):
@@ -126,7 +79,11 @@ def _logp_and_gradients(
             logp -= (n * (_LOG_TWO_PI + np.log(noise[g, j])) + squares) / 2
             by_noise[g, j] += (squares - n) * precision[j] / 2
             by_shift[g, j] -= u[j] * precision[j]
-    return logp, by_direction, by_scale, by_noise, by_shift
+    return np.array(logp), by_direction, by_scale, by_noise, by_shift
+
+
+class _LowRankGaussian(FusedOp):
+    kernel, n_varying = _logp_and_gradients, 4
 
 
 class Conditional(NamedTuple):

@@ -19,8 +19,8 @@ For domain d, factor k of K and feature j, with columns standardised by pooled s
 Switches, factor scores and means are summed out.
 
 What transfers: the directions, and the scales, noise and means as far as the domains agree.
-When it hurts: where domains are identical, plain pooling is slightly better; where the sources use
-up all the factors, none is left to be the target's own.
+When it hurts: where domains are identical, plain pooling is slightly better; and a few unusual
+target rows can switch a shared factor off.
 Deviations: the paper switches factors on row by row. Here a soft switch acts on a whole domain, so
 the beta hierarchy has one level; and means, scales and noise are partly pooled. A pilot fit to the
 same data sets anchor, spread, size and noise_spread. It holds the factors' rotation, which the
@@ -43,10 +43,11 @@ import xarray as xr
 from bayes_transfer.blocks.factor_anchors import SPARE_SCALE, Anchors
 from bayes_transfer.blocks.low_rank_gaussian import low_rank_logp
 from bayes_transfer.datasets import TransferSplit, split_domains
-from bayes_transfer.estimators.factor_checks import identified, truncation
-from bayes_transfer.estimators.factor_draws import FactorDraws
-from bayes_transfer.estimators.measurements import FactorModel, Measured
-from bayes_transfer.estimators.moments import Moments
+from bayes_transfer.estimators.factors.base import FactorModel
+from bayes_transfer.estimators.factors.checks import identified, truncation
+from bayes_transfer.estimators.factors.draws import FactorDraws
+from bayes_transfer.estimators.factors.measurements import Measured
+from bayes_transfer.estimators.factors.moments import Moments
 from bayes_transfer.inference.draws import flat_draws
 from bayes_transfer.inference.structure import Exchangeable, Structure
 
@@ -190,16 +191,16 @@ class BetaProcessFactorAnalysis(FactorModel):
         n_private: int = 1,
     ) -> TransferSplit:
         """Domains with private factors, and others that the target shares (1) or not (0)."""
+        if not -1 <= relatedness <= 1:
+            raise ValueError(f"relatedness must lie between -1 and 1, not {relatedness!r}.")
         rng = np.random.default_rng(random_state)
         names = ["target", *(f"source {number + 1}" for number in range(n_sources))]
         shared, unrelated = rng.normal(size=(2, n_shared, n_features))
         private = rng.normal(size=(len(names), n_private, n_features))
         own = relatedness * shared + np.sqrt(1 - relatedness**2) * unrelated
         loadings = np.concatenate([[own, *[shared] * n_sources], private], axis=1)
-        mean, noise = (
-            rng.normal(0, 0.2, (len(names), n_features)),
-            rng.uniform(0.4, 0.7, n_features),
-        )
+        mean = rng.normal(0, 0.2, (len(names), n_features))
+        noise = rng.uniform(0.4, 0.7, n_features)
         domain = np.repeat(np.arange(len(names)), [n_target + 200, *[n_source_rows] * n_sources])
         scores = rng.normal(size=(len(domain), n_shared + n_private))
         values = rng.normal(mean[domain] + np.einsum("nk,nkj->nj", scores, loadings[domain]), noise)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayes_transfer.blocks.low_rank_gaussian import Conditional, condition
-from bayes_transfer.estimators.moments import Units
+from bayes_transfer.estimators.factors.moments import Units
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from bayes_transfer.blocks.factor_estimates import Pilot
-from bayes_transfer.estimators.moments import Moments
+from bayes_transfer.estimators.factors.moments import Moments
 from bayes_transfer.inference.draws import flat_draws
 from bayes_transfer.inference.settings import ADVI, NUTS, Settings
 

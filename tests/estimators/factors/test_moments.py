@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from bayes_transfer.estimators.missing_cells import add_rows, fill_gaps
-from bayes_transfer.estimators.moments import Moments, Units
+from bayes_transfer.estimators.factors.missing_cells import add_rows, fill_gaps
+from bayes_transfer.estimators.factors.moments import Moments, Units
 
 LOADINGS = np.array([[1.0, 1, 1, 1, 0, 0], [0, 0, 1, -1, 1, 1]])
 COVARIANCE = LOADINGS.T @ LOADINGS + 0.3 * np.eye(6)

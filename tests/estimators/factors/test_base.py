@@ -6,7 +6,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 
 import bayes_transfer as bt
-from bayes_transfer.estimators.factor_draws import FactorDraws
+from bayes_transfer.estimators.factors.draws import FactorDraws
 
 Model = bt.BetaProcessFactorAnalysis
 SPLIT = Model.simulate(random_state=0, n_target=60, n_features=8)

@@ -1,0 +1,1 @@
+"""Models of tables of real measurements, with no outcome."""
