@@ -77,7 +77,10 @@ def assert_same_answers(model, name, X=None, rtol=1e-6):
 )
 def test_simulate_fit_predict_diagnose(name, engine):
     split = simulated(name)
-    model = unfitted(name, inference=BRIEF[engine]).fit(split.X, split.y)
+    model = unfitted(name, inference=BRIEF[engine])
+    if engine != "cvb" and hasattr(model, "n_topics"):
+        model.set_params(n_topics=2)  # Gradient engines take minutes over 20 topics.
+    model.fit(split.X, split.y)
     answers = output(model, split.X_test)
     assert split.truth
     assert len(answers) == len(split.X_test)

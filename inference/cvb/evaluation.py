@@ -7,6 +7,8 @@ import numpy as np
 from pytensor import scalar
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import graph_inputs, toposort
+from pytensor.tensor.subtensor import AdvancedIncSubtensor
+from scipy import sparse
 
 from bayes_transfer.inference.cvb.form import operation
 
@@ -39,6 +41,8 @@ def _step(node: Any) -> Function:
         return lambda like, value: [np.broadcast_arrays(like, value)[1]]
     if isinstance(op, scalar.Cast | scalar.Identity):
         return lambda value: [np.asarray(value, node.outputs[0].dtype)]
+    if isinstance(op, AdvancedIncSubtensor) and _adds_rows(node):
+        return _add_rows
     node.op.prepare_node(node, None, None, "py")
 
     def perform(*arguments: Any) -> list[Any]:
@@ -47,3 +51,19 @@ def _step(node: Any) -> Function:
         return [cell[0] for cell in storage]
 
     return perform
+
+
+def _adds_rows(node: Any) -> bool:
+    """Whether the node is `table[index] += rows`, which is the gradient of `table[index]`."""
+    plain = node.op.idx_list == (0,) and not (
+        node.op.set_instead_of_inc or node.op.ignore_duplicates
+    )
+    shapes = [each.type.broadcastable for each in node.inputs]
+    matrices = node.inputs[0].ndim == 2 and shapes[1:] == [(False, False), (False,)]
+    return plain and matrices and node.inputs[2].dtype != "bool"
+
+
+def _add_rows(table: np.ndarray, rows: np.ndarray, index: np.ndarray) -> list[np.ndarray]:
+    # Many times faster than np.add.at.
+    cells = (np.ones(len(index), rows.dtype), (index % len(table), np.arange(len(index))))
+    return [table + sparse.csr_matrix(cells, (len(table), len(index))) @ rows]

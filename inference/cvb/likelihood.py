@@ -56,8 +56,6 @@ class Likelihood:
                 )
             if n_topics > MAX_TOPICS:
                 raise ValueError(f"cvb takes up to {MAX_TOPICS:,} topics, not {n_topics:,}.")
-            if not block.counts.data.min(initial=0) >= 0:
-                raise ValueError("admixture needs counts that are neither negative nor missing.")
             self.passes.append(Passes(block.counts, n_topics, with_phi=bool(self.phis.names)))
 
     def run(

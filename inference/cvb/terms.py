@@ -55,11 +55,15 @@ def summands(term: Any, weight: Any = 1.0) -> Iterator[Any]:
         starts, columns, counts, n_columns = (each.data for each in inputs[2:])
         counts = counts if weight == 1 else counts * np.float32(weight)
         matrix = sparse.csr_matrix((counts, columns, starts), (len(starts) - 1, int(n_columns)))
-        yield Block(inputs[0], inputs[1].T, matrix)
+        yield Block(_uncast(inputs[0]), _uncast(inputs[1]).T, matrix)
     elif isinstance(op, scalar.Log) and (cells := _cells(inputs[0])):
         yield _block(*cells, weight)
     else:
         yield (term * np.asarray(weight, "float32")).sum()
+
+
+def _uncast(operand: Any) -> Any:
+    return operand.owner.inputs[0] if isinstance(operation(operand), scalar.Cast) else operand
 
 
 def _covers(variable: Any, coefficients: np.ndarray) -> bool:
@@ -69,7 +73,7 @@ def _covers(variable: Any, coefficients: np.ndarray) -> bool:
 
 
 def _cells(probability: Any) -> tuple[Any, Any, np.ndarray, np.ndarray] | None:
-    """Theta, phi, rows and columns such that `probability` is Σ_k theta[rows, k] phi[columns, k]."""
+    """Theta, phi, rows and columns that make `probability` Σ_k theta[rows, k] phi[columns, k]."""
     op = operation(probability)
     inputs = probability.owner.inputs if probability.owner else []
     if isinstance(op, Dot) and all(each.ndim == 2 for each in inputs):

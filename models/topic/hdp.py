@@ -33,9 +33,8 @@ from scipy import sparse
 from bayes_transfer.blocks.admixture import admixture
 from bayes_transfer.datasets.simulated_text import documents_split, planted_topics
 from bayes_transfer.datasets.split import TransferSplit
-from bayes_transfer.estimators.corpus import Corpus
 from bayes_transfer.estimators.frames import Rows
-from bayes_transfer.estimators.text import TopicEstimator, require_count, require_positive
+from bayes_transfer.estimators.text import Corpus, TopicEstimator, require_count, require_positive
 from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
 from bayes_transfer.inference.settings import as_settings
 from bayes_transfer.inference.structure import Exchangeable, Structure
@@ -198,7 +197,7 @@ class HDP(TopicEstimator):
 
     def _shown_topics(self, sizes: np.ndarray) -> np.ndarray:
         active = sizes > self._least_share * sizes.sum()
-        if "variational" in self.idata_.children:
+        if self._diagnostics.engine == "cvb":
             active[self.idata_["variational"].attrs["merged_away"]] = False
         return np.flatnonzero(active)[np.argsort(-sizes[active], kind="stable")]
 

@@ -35,20 +35,23 @@ from bayes_transfer.blocks.admixture import admixture
 from bayes_transfer.blocks.links import sample_links
 from bayes_transfer.datasets.simulated_text import documents_split, planted_topics
 from bayes_transfer.datasets.split import TransferSplit
-from bayes_transfer.estimators.corpus import Corpus
 from bayes_transfer.estimators.frames import Rows
-from bayes_transfer.estimators.text import Values, require_count, require_positive
-from bayes_transfer.estimators.text_classifier import TopicClassifier
-from bayes_transfer.estimators.word_scores import class_table
+from bayes_transfer.estimators.text import (
+    Corpus,
+    TopicClassifier,
+    Values,
+    require_count,
+    require_positive,
+)
+from bayes_transfer.estimators.text.word_scores import class_table
 from bayes_transfer.inference import cvb
 from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
-from bayes_transfer.inference.settings import CVB, NUTS, Settings
+from bayes_transfer.inference.settings import CVB
 from bayes_transfer.inference.structure import Exchangeable, Structure
 
 # Alpha and eta: few topics that stand for classes want flatter priors than many free ones.
 CLASS_PRIORS, PLAIN_PRIORS = (0.5, 0.3), (0.1, 0.01)
 PLAIN_TOPICS = 20
-_MOST_NUTS_PARAMETERS = 1000
 
 
 def topic_bridged_lda(
@@ -224,7 +227,7 @@ class TopicBridgedLDA(TopicClassifier):
         if not self._guided:
             fitted = self._fitted(data)
             return self._lda(data.counts if fitted.all() else data.counts[fitted])
-        weights = np.where(self._sources(data, self._target), self.source_weight, 1)
+        weights = np.where(data.labelled_sources(self._target), self.source_weight, 1)
         counts = sparse.diags(weights) @ self._evened(data.counts)
         if self.supervision == "links":
             links = sample_links(data.labels, self._rng())
@@ -269,12 +272,6 @@ class TopicBridgedLDA(TopicClassifier):
         if n_free := (~self._restricted(data)).sum():
             start["theta"] = np.full((n_free, len(phi)), 1 / len(phi))
         return start
-
-    def _auto_engine(self, data: Corpus) -> Settings:
-        # Only topics that labels hold in place give a posterior with one mode for NUTS to explore.
-        anchored = self._restricted(data).any() and self._permitted().shape[1] == 1
-        size = ((~data.labelled).sum() + data.counts.shape[1]) * len(self._topic_class)
-        return NUTS() if anchored and size <= _MOST_NUTS_PARAMETERS else CVB()
 
     def _topic_classes(self, data: Corpus, theta: np.ndarray) -> np.ndarray:
         if self.supervision == "labels":

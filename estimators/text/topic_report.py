@@ -6,8 +6,8 @@ from matplotlib.axes import Axes
 from scipy import sparse
 
 from bayes_transfer.estimators import plots
-from bayes_transfer.estimators.corpus import Corpus
 from bayes_transfer.estimators.report import TransferReport
+from bayes_transfer.estimators.text.corpus import Corpus
 
 _DOMAINS_SHOWN = 6
 

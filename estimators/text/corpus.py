@@ -36,6 +36,10 @@ class Corpus:
     def lengths(self) -> np.ndarray:
         return self.counts.sum(axis=1).A1
 
+    def labelled_sources(self, target: int | None) -> np.ndarray:
+        """Which documents are labelled and from a source. Without a target, none is."""
+        return self.labelled & (self.domain != target) & (target is not None)
+
     def tokens(self) -> tuple[np.ndarray, np.ndarray]:
         """The document and the word of each token. Fractional counts are rounded up."""
         cells = self.counts.tocoo()

@@ -1,36 +1,31 @@
 """The base of the topic models: texts or counts in, topics out."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable
 from functools import cached_property
-from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-import xarray as xr
+import pymc as pm
 from matplotlib.axes import Axes
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from bayes_transfer.blocks.admixture_passes import cell_probabilities
-from bayes_transfer.estimators import topic_report
-from bayes_transfer.estimators.base import TransferEstimator
-from bayes_transfer.estimators.corpus import Corpus, draw_words
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.report import TransferReport
+from bayes_transfer.estimators.text import topic_report
+from bayes_transfer.estimators.text.corpus import Corpus
+from bayes_transfer.estimators.text.options import require_count
+from bayes_transfer.estimators.text.tokens import TokenModel
 from bayes_transfer.estimators.vocabulary import MAX_WORDS, Vocabulary
 from bayes_transfer.inference import cvb
-from bayes_transfer.inference.limits import require_memory
 from bayes_transfer.inference.priors import with_priors
 from bayes_transfer.inference.settings import CVB, Settings
 
-_JUDGED_CELLS = 100
 
-type Values = Mapping[str, np.ndarray]
-
-
-class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TransferEstimator):
+class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TokenModel):
     """Base of the models with topics `phi` and document weights `theta`.
 
     Parameters
@@ -92,21 +87,13 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Transfer
     def vocabulary_(self) -> np.ndarray:
         """The word of each column of `components_`."""
         check_is_fitted(self)
-        return self._vocabulary.words.to_numpy()
+        return self._words()
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw how much of each domain's text each topic explains."""
         return topic_report.plot_shares(self.top_words(3), self.topic_shares_, ax)
 
     # What a model may override.
-
-    def _fitted(self, data: Corpus) -> np.ndarray:
-        """Which documents the model is fitted to; the others are folded in."""
-        return np.ones(len(data), dtype=bool)
-
-    def _weights(self, data: Corpus, values: Values, documents: np.ndarray) -> np.ndarray:
-        """The topic weights of some fitted documents, after any leading axes of the `values`."""
-        return values["theta"][..., documents, :]
 
     def _shown_topics(self, sizes: np.ndarray) -> np.ndarray:
         """The topics that users see, given the tokens in each."""
@@ -126,6 +113,9 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Transfer
 
     # What they share.
 
+    def _words(self) -> np.ndarray:
+        return self._vocabulary.words.to_numpy()
+
     def _learn_vocabulary(self, rows: Rows, chosen: np.ndarray | None = None) -> Corpus:
         """Encode the rows with the vocabulary of the `chosen` ones, by default of all."""
         X = rows.X if chosen is None or self.text is None else rows.X[chosen]
@@ -140,6 +130,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Transfer
         return Corpus.unlabelled(counts, rows.domain)
 
     def _auto_engine(self, data: Corpus) -> Settings:
+        # Even on 80 short documents NUTS needs most of a minute, and may still mix too slowly.
         return CVB()
 
     def _learn(self, data: Corpus) -> None:
@@ -160,7 +151,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Transfer
         """Derive anything else from the training documents' topic weights."""
 
     def _means(self, skip: Collection[str] = ()) -> dict[str, np.ndarray]:
-        if "variational" in self.idata_.children:
+        if self._diagnostics.engine == "cvb":
             parameters = self.idata_["variational"].to_dataset()
             return cvb.means(parameters.drop_vars(skip, errors="ignore"))
         draws = self.idata_["posterior"].to_dataset().drop_vars(skip, errors="ignore")
@@ -178,7 +169,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Transfer
         }
         return _normalised(cvb.fold_in(model, known)["theta"][:, self._topics])
 
-    def _model_of_new(self, corpus: Corpus) -> Any:
+    def _model_of_new(self, corpus: Corpus) -> pm.Model:
         """The model of documents that are to be folded in."""
         return self._build(corpus)
 
@@ -189,75 +180,10 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Transfer
         empty = f"{self._n_empty:,} training documents have no word in the vocabulary."
         return (empty,) if self._n_empty else ()
 
-    def _identified(self, data: Corpus, draws: xr.Dataset) -> xr.Dataset:
-        """Some words' probabilities in some documents, which no relabelling of topics changes."""
-        fitted = np.flatnonzero(self._fitted(data))
-        documents = np.unique(fitted[np.linspace(0, len(fitted) - 1, _JUDGED_CELLS).astype(int)])
-        words = np.arange(len(documents)) * data.counts.shape[1] // len(documents)
-        values = _as_arrays(draws)
-        weights = self._weights(data, values, documents)
-        probabilities = np.einsum("...dk,...kd->...d", weights, values["phi"][..., words])
-        return xr.Dataset(
-            {"word_probability": (("chain", "draw", "in_document"), probabilities)},
-            coords={"in_document": documents},
-        )
-
-    def _observed(self, data: Corpus) -> np.ndarray:
-        return data[self._fitted(data)].tokens()[1]
-
-    def _log_likelihood(self, data: Corpus, draws: xr.Dataset) -> np.ndarray:
-        def one(theta: Any, phi: Any, documents: Any, words: Any) -> np.ndarray:
-            return np.log(cell_probabilities(theta, np.ascontiguousarray(phi.T), documents, words))
-
-        return self._for_each_draw(data, draws, one)
-
-    def _replicate(self, data: Corpus, draws: xr.Dataset, rng: np.random.Generator) -> np.ndarray:
-        def one(theta: Any, phi: Any, documents: Any, words: Any) -> np.ndarray:
-            return draw_words(theta, phi, documents, rng)
-
-        return self._for_each_draw(data, draws, one)
-
-    def _resimulate(self, data: Corpus, draw: xr.Dataset, rng: np.random.Generator) -> Corpus:
-        return data[self._fitted(data)].with_words(self._replicate(data, draw, rng)[0, 0])
-
-    def _prior_outcome(self, X: Any) -> None:
-        return None
-
-    def _prior_outcomes(self, data: Corpus, draws: int) -> np.ndarray:
-        words = TransferEstimator._prior_outcomes(self, data, draws)
-        return self._vocabulary.words.to_numpy()[words]
-
-    def _for_each_draw(self, data: Corpus, draws: xr.Dataset, of_tokens: Any) -> np.ndarray:
-        fitted = np.flatnonzero(self._fitted(data))
-        shape = (draws.sizes["chain"], draws.sizes["draw"])
-        n_bytes = 16.0 * np.prod(shape) * data.counts.sum()
-        require_memory(n_bytes, "A value for each draw and token", "Ask for fewer draws.")
-        tokens, values, results = data[fitted].tokens(), _as_arrays(draws), []
-        for position in np.ndindex(shape):
-            draw = {name: each[position].astype(float) for name, each in values.items()}
-            results.append(of_tokens(self._weights(data, draw, fitted), draw["phi"], *tokens))
-        return np.reshape(results, (*shape, -1))
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.positive_only = True
         return tags
-
-
-def require_count(value: Any, name: str, least: int = 1, most: float = np.inf) -> None:
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        limit = "" if most == np.inf else f" and at most {most:,}"
-        raise ValueError(f"{name} must be a whole number, at least {least}{limit}; got {value!r}.")
-
-
-def require_positive(**options: Any) -> None:
-    for name, value in options.items():
-        if value is not None and not (isinstance(value, Real) and 0 < float(value) < np.inf):
-            raise ValueError(f"{name} must be a positive number, not {value!r}.")
-
-
-def _as_arrays(draws: xr.Dataset) -> dict[str, np.ndarray]:
-    return {str(name): variable.to_numpy() for name, variable in draws.items()}
 
 
 def _normalised(weights: np.ndarray) -> np.ndarray:

@@ -13,8 +13,8 @@ from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from bayes_transfer.estimators.corpus import Corpus
 from bayes_transfer.estimators.storage import storable
+from bayes_transfer.estimators.text.corpus import Corpus
 
 FOLDS = 5
 # Prior sds of the pooled weights and of the classes' offsets, on scores of unit size.

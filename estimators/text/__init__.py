@@ -1,0 +1,16 @@
+"""Models of documents, given as raw text or as word counts."""
+
+from bayes_transfer.estimators.text.base import TopicEstimator
+from bayes_transfer.estimators.text.classifier import TopicClassifier
+from bayes_transfer.estimators.text.corpus import Corpus
+from bayes_transfer.estimators.text.options import require_count, require_positive
+from bayes_transfer.estimators.text.tokens import Values
+
+__all__ = [
+    "Corpus",
+    "TopicClassifier",
+    "TopicEstimator",
+    "Values",
+    "require_count",
+    "require_positive",
+]

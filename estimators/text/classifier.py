@@ -1,0 +1,129 @@
+"""The base of the topic models that carry classes from labelled documents to unlabelled ones."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from scipy import sparse
+from scipy.special import log_softmax
+
+from bayes_transfer.blocks.admixture_passes import expected_counts
+from bayes_transfer.estimators import plots, source_ranking
+from bayes_transfer.estimators.classifier import Classifier
+from bayes_transfer.estimators.frames import Rows
+from bayes_transfer.estimators.report import TransferReport
+from bayes_transfer.estimators.text import evidence
+from bayes_transfer.estimators.text.base import TopicEstimator
+from bayes_transfer.estimators.text.corpus import Corpus
+from bayes_transfer.estimators.text.reverse_validation import check_bridge
+from bayes_transfer.estimators.text.transfer import Bridge, Transfer
+from bayes_transfer.estimators.verdict import report_evidence
+
+NEW_WORDS = "Words learned without labels"
+
+
+class TopicClassifier(TopicEstimator, Classifier):
+    """Base of the topic models that classify. Fitted without labels, they only find topics.
+
+    Parameters
+    ----------
+    source_weight
+        What a token of a labelled source document counts for, against one of the target's.
+    check_bridge
+        Whether to predict from the labelled documents alone if the bridge fails reverse validation.
+    """
+
+    source_weight: float = 0.3
+    check_bridge: bool = True
+
+    labels_needed = "source, and target if any"
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the words that the bridge gave to each class, or else each domain's topics."""
+        if not self._classifies or self._new_words.empty:
+            return super().plot(ax)
+        words = self._new_words.head(plots.MAX_BARS).sort_values("class", kind="stable")
+        named = words["weight"].set_axis([f"{w} ({c})" for w, c in words["class"].items()])
+        return plots.bars(named, ax, title=NEW_WORDS, label="weight for the word's class")
+
+    # What a model supplies.
+
+    def _topic_classes(self, data: Corpus, theta: np.ndarray) -> np.ndarray:
+        """Topics × classes: the share of each topic's tokens that speak for each class."""
+        raise NotImplementedError
+
+    def _cross(self, table: np.ndarray, counts: sparse.csr_matrix) -> np.ndarray:
+        """A words × classes table, after bridging from it to these unlabelled documents."""
+        raise NotImplementedError
+
+    def _evened(self, counts: sparse.csr_matrix) -> sparse.csr_matrix:
+        """The counts as the classifier weighs them."""
+        return counts
+
+    # What they share.
+
+    @property
+    def _classifies(self) -> bool:
+        return "classes_" in vars(self)
+
+    def _with_labels(self, corpus: Corpus, y: pd.Series | None) -> Corpus:
+        if y is None or y.isna().all():
+            return corpus
+        return replace(corpus, labels=self._learn_classes(y))
+
+    def _log_proba(self, rows: Rows) -> np.ndarray:
+        if not self._classifies:
+            raise ValueError("This model was fitted without labels, so it has no classes to give.")
+        return log_softmax(self._scores(self._evened(self._read(rows).counts)), axis=1)
+
+    def _learn_from_weights(self, data: Corpus, theta: np.ndarray) -> None:
+        if not self._classifies:
+            return
+        evened = replace(data, counts=self._evened(data.counts))
+        labelled, unlabelled = evened[data.labelled], evened[~data.labelled]
+        by_topic = expected_counts(theta[~data.labelled], self.components_, unlabelled.counts)
+        self._bridged = by_topic @ self._topic_classes(data, theta)
+        transfer = self._transfer(data, self._target)
+        self.bridge_check_ = check_bridge(
+            labelled, unlabelled, transfer.tables[0], self._cross, self.check_bridge
+        )
+        self._scores = transfer.classifier(self.bridge_check_)
+        self._new_words = evidence.new_words(
+            self._scores, labelled.counts, self.vocabulary_, self.classes_
+        )
+
+    def _transfer(self, data: Corpus, target: int | None) -> Transfer:
+        bridge = Bridge(self._bridged, self.source_weight, self._cross)
+        return Transfer(bridge, replace(data, counts=self._evened(data.counts)), target)
+
+    def _report(self, target: int | None) -> TransferReport:
+        topics = super()._report(target)
+        if not self._classifies:
+            return topics
+        notes, tables = (self._check_note(), *topics.notes), {NEW_WORDS: self._new_words}
+        if target is None:
+            summary = "All domains' labels are pooled. For one, call transfer_report(target=...)."
+            return replace(topics, summary=summary, tables=tables | topics.tables, notes=notes)
+        transfer = self._transfer(self._training_data("The report on another domain"), target)
+        names = self.domains_.tolist()
+        report = report_evidence(names[target], transfer.evidence(self.bridge_check_, names), notes)
+        if not len(transfer.own) and not report.sources.empty:
+            likeness = transfer.likeness(names).loc[report.sources.index]
+            order = source_ranking.best_first({name: likeness[name] for name in likeness})
+            sources = report.sources.join(likeness).iloc[order]
+            report = replace(report, sources=sources, notes=(*notes, source_ranking.CAVEAT))
+        return replace(report, tables=tables | topics.tables)
+
+    def _check_note(self) -> str:
+        check = self.bridge_check_
+        if np.isnan(check.bridge_auc):
+            return (
+                "There are no unlabelled documents to bridge to, so predictions come from the "
+                "labelled ones alone, and may be overconfident on text unlike them."
+            )
+        outcome = "is used" if check.kept else "is set aside in favour of naive Bayes"
+        return (
+            f"The bridge {outcome}. Carried back to the labelled documents, its labels reach an "
+            f"AUC of {check.bridge_auc:.2f}, and those of naive Bayes {check.source_auc:.2f}."
+        )
