@@ -34,6 +34,11 @@ class Family:
     def learn(cls, y: Array, size: Array) -> Self:
         return cls(float(cls().level(y.sum(), size.sum())))
 
+    @property
+    def mirror(self) -> float:
+        """The predictor that reversing the outcome would leave as it is."""
+        return 0.0
+
     def level(self, total: Array, size: Array) -> Array:
         """The constant predictor that roughly fits rows with these sums."""
         raise NotImplementedError
@@ -150,6 +155,10 @@ class Binomial(Family):
     @classmethod
     def learn(cls, y: Array, size: Array) -> Self:
         return cls(super().learn(y, size).centre, unit=2.0)
+
+    @property
+    def mirror(self) -> float:
+        return -self.centre
 
     def level(self, total: Array, size: Array) -> Array:
         return logit((total + 1) / (size + 2))

@@ -56,6 +56,8 @@ class Lender:
         The precision in the weights of an average source row; for normal outcomes, at sigma 1.
     reach
         How much the target's own priors are widened; see `Layout.own_sd`.
+    mirror
+        The intercept that reversing the outcome would leave as it is.
     """
 
     layout: Layout
@@ -65,12 +67,13 @@ class Lender:
     row_information: Array
     reach: Array
     robust_weight: float
+    mirror: float = 0.0
 
     def prior(self, likelihood: Likelihood, rng: np.random.Generator) -> tuple[Gaussians, Roles]:
         """The mixture. The target's `likelihood` only picks which sources are worth trying."""
         beliefs, roles = [], []
         for account, chance in self.chances.items():
-            apart = _DETACHED * self.robust_weight if account in (FOLLOWS, LIKE_ONE) else 0.5
+            apart = 0.5 if account in (OWN, RESCALED) else _DETACHED * self.robust_weight
             lent, share = self._mixture(account, likelihood, rng)
             # Once the level is forgotten, followers need fewer components.
             kept = self.followers(detached=True) if account == FOLLOWS else (lent, share)
@@ -142,14 +145,16 @@ class Lender:
             return self.followers(detached=False)
         if account == LIKE_ONE:
             return self._likely_sources(likelihood, rng)
-        mean = self.typical.mean
-        relation = {
-            MIRRORED: replace(self.typical, mean=-mean),
-            RESCALED: replace(self.own, cov=self.own.cov + np.outer(mean, mean)),
-            OWN: self.own,
-        }[account]
-        n = len(relation)
-        return self.typical[[0] * n].overwritten(self.layout.relation, relation), np.full(n, 1 / n)
+        mean, relation = self.typical.mean, self.layout.relation
+        if account == MIRRORED:
+            reverse = -mean + 2 * self.mirror * self.layout.intercept
+            return self.typical.overwritten(
+                self.layout.borrowed, replace(self.typical, mean=reverse)
+            ), np.ones(1)
+        own = replace(self.own, cov=self.own.cov + np.outer(mean, mean) * (account == RESCALED))
+        return self.typical[[0] * len(own)].overwritten(relation, own), np.full(
+            len(own), 1 / len(own)
+        )
 
     def _likely_sources(self, likelihood: Likelihood, rng: np.random.Generator) -> Mixture:
         """A sample of the sources by rough posterior, weighted so as to stand for them all."""

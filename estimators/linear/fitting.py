@@ -34,6 +34,8 @@ DETAILS = "posterior_details"
 # In multiplications for one pass over the reduced rows.
 _MOST_WORK_FOR_NUTS, _WORK_PER_DOMAIN = 7e5, 150
 _FEW_SOURCES = 20
+# The bytes of statistics past which a first stage is not worth keeping in memory.
+_MOST_KEPT = 3e7
 # Diagnostics are slow, so they judge a sample of each long variable.
 _JUDGED_WEIGHTS, _JUDGED_OTHERS = 30, 8
 _PARTLY_CORRECTED = (
@@ -70,12 +72,12 @@ class LinearFitting(LinearEncoding):
         names = self.domains_.tolist(), self._weight_names(), self._task_names().tolist()
         settings = type(self), self._seed, self.inference, self.covariance, self.tasks is None
         key = joblib.hash((data.sources(), data.layout, names, settings))
-        if self.priors or key not in self._recent_sources:
-            pilot, fit = data.pilot, self._run(self._model_for(data), data)
-            if fit.diagnostics.ok and not self.priors:
-                self._recent_sources[key] = copy.deepcopy((pilot, fit))
+        if not self.priors and (recent := self._recent_sources.get(key)):
+            pilot, fit = copy.deepcopy(recent)
         else:
-            pilot, fit = copy.deepcopy(self._recent_sources[key])
+            pilot, fit = data.pilot, self._run(self._model_for(data), data)
+            if fit.diagnostics.ok and not self.priors and data.frozen.precision.nbytes < _MOST_KEPT:
+                self._recent_sources[key] = copy.deepcopy((pilot, fit))
         kept = pilot.sites, pilot.own_sites, pilot.follows
         return DomainSummaries(data.layout, data.members, data.totals, *kept), fit
 
@@ -114,6 +116,7 @@ class LinearFitting(LinearEncoding):
             outlying=1 - summaries.follows[sources],
             row_information=precision / (summaries.totals.size[sources].sum() or 1),
             reach=summaries.totals.reach(self._family())[target],
+            mirror=self._family().mirror,
             # With no rows to judge by, a target is drawn from the population like any new domain.
             robust_weight=self._robust_weight() * bool(summaries.totals.rows[target]),
         )
