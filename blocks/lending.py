@@ -34,7 +34,9 @@ class ClassTables(Tables):
 
     def split(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Views of the class sizes, and of the rest as classes × all features' levels."""
-        by_class = cells[..., self.n_classes :].reshape(*cells.shape[:-1], self.n_classes, -1)
+        by_class = cells[..., self.n_classes :].reshape(
+            *cells.shape[:-1], self.n_classes, self.levels[1:].sum()
+        )
         return cells[..., : self.n_classes], by_class
 
     def class_blind(self, cells: np.ndarray) -> np.ndarray:
@@ -45,16 +47,26 @@ class ClassTables(Tables):
         by_class[:] = shares[..., None] * by_class.sum(axis=-2, keepdims=True)
         return blind
 
-    def independence_p_value(self, cells: np.ndarray) -> np.ndarray:
-        """For each row of counts, Pearson's test that no feature depends on the class."""
+    def independence_p_values(self, cells: np.ndarray) -> np.ndarray:
+        """Pearson's test that no feature depends on the class: for all rows of counts, then each.
+
+        The first is stratified, so that places which differ in both classes and features do not
+        make a relation out of none.
+        """
         if len(self.levels) == 1:
-            return np.ones(len(cells))
+            return np.ones(1 + len(cells))
         features, observed = Tables(self.levels[1:]), self.split(cells)[1]
-        by_level, by_class = observed.sum(axis=1), features.totals(observed)
+        by_class = features.totals(observed)
         shares = by_class / np.maximum(by_class.sum(axis=1, keepdims=True), 1e-300)
-        expected = by_level[:, None] * shares[..., features.of_cell]
+        expected = observed.sum(axis=1, keepdims=True) * shares[..., features.of_cell]
+        observed, expected = (
+            np.concatenate([each.sum(axis=0, keepdims=True), each]) for each in (observed, expected)
+        )
         statistic = ((observed - expected) ** 2 / np.maximum(expected, 1e-300)).sum(axis=(1, 2))
-        seen = (features.totals(np.sign(by_level)), np.sign(by_class).sum(axis=1))
+        seen = (
+            features.totals(np.sign(observed.sum(axis=1))),
+            np.sign(features.totals(observed)).sum(axis=1),
+        )
         freedom = np.prod(np.maximum(np.array(seen) - 1, 0), axis=0).sum(axis=1)
         return np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), statistic), 1.0)
 
@@ -96,7 +108,7 @@ class Lenders:
         self.lender_prior = np.append(1 / 2, np.full(len(source_counts), 1 / (2 * n_sources)))
         # A lender whose features say nothing of its own classes would only flatten the target's.
         level = np.append(_POOLED_LEVEL, np.full(len(source_counts), _SOURCE_LEVEL / n_sources))
-        self.has_relation = tables.independence_p_value(lenders) < level
+        self.has_relation = tables.independence_p_values(source_counts) < level
         prior = np.append(
             _NO_LENDER_PRIOR, (1 - sum(_NO_LENDER_PRIOR)) * self.lender_prior * self.has_relation
         )

@@ -9,7 +9,7 @@ from sklearn.metrics import accuracy_score
 
 from bayes_transfer.datasets.splitting import closest
 from bayes_transfer.estimators.frames import Rows, as_table
-from bayes_transfer.estimators.identifiers import learn_names, positions
+from bayes_transfer.estimators.identifiers import blank_as_missing, learn_names, positions
 from bayes_transfer.estimators.labelling import LabelSuggester, spread_over
 
 MAX_CLASSES = 1000
@@ -56,7 +56,7 @@ class Classifier(ClassifierMixin, LabelSuggester):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        names = learn_names(y.mask(y.isin([""])), "y")
+        names = learn_names(blank_as_missing(y), "y")
         if len(names) < 2 and isinstance(y.dtype, pd.CategoricalDtype):
             names = pd.Index(y.cat.categories.tolist())
         if pd.api.types.is_float_dtype(names) and not all(name.is_integer() for name in names):
@@ -74,7 +74,7 @@ class Classifier(ClassifierMixin, LabelSuggester):
     def _class_positions(self, y: pd.Series | None) -> np.ndarray:
         if y is None:
             raise ValueError("y is needed here, and is None.")
-        names, y = pd.Index(self.classes_), y.mask(y.isin([""]))
+        names, y = pd.Index(self.classes_), blank_as_missing(y)
         found = positions(names, y, "y")
         unknown = y[(found < 0) & y.notna().to_numpy()].tolist()
         if unknown:

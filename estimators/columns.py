@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_transfer.estimators.frames import as_numbers, column
-from bayes_transfer.estimators.identifiers import learn_names, positions
+from bayes_transfer.estimators.identifiers import blank_as_missing, learn_names, positions
 from bayes_transfer.estimators.storage import storable
 
 MAX_LEVELS = 10_000
@@ -39,7 +39,7 @@ class Column:
 
     def codes(self, X: pd.DataFrame) -> np.ndarray:
         """Each cell's position in `levels`, -1 where it is missing or was never seen in fitting."""
-        values = _blank_as_missing(column(X, self.name, "a feature"))
+        values = blank_as_missing(column(X, self.name, "a feature"))
         return positions(self.levels, values, f"Column {self.name!r}")
 
 
@@ -71,7 +71,7 @@ class Schema:
                 arrays.append(feature.numbers(X))
                 continue
             arrays.append(feature.codes(X))
-            new = _blank_as_missing(X[feature.name][arrays[-1] < 0]).dropna()
+            new = blank_as_missing(X[feature.name][arrays[-1] < 0]).dropna()
             if len(new):
                 unseen[feature.name] = new.drop_duplicates().tolist()[:3]
         if unseen:
@@ -90,7 +90,7 @@ def _learn_column(name: Hashable, values: pd.Series) -> Column | None:
         return Column(name, "date")
     if inferred.startswith("timedelta"):
         return Column(name, "duration")
-    values = _blank_as_missing(values)
+    values = blank_as_missing(values)
     if inferred != "categorical" and values.nunique() > FEW_LEVELS:
         _refuse_numbers_as_text(name, values.dropna())
         if values.nunique() > values.count() / 2:
@@ -122,8 +122,3 @@ def _as_dates(values: pd.Series, name: Hashable) -> pd.Series:
         return pd.to_datetime(values, format="ISO8601", utc=True)
     except ValueError:
         raise ValueError(f"Column {name!r} must hold dates, or text like 2024-01-31.") from None
-
-
-def _blank_as_missing(values: pd.Series) -> pd.Series:
-    blanks = [value for value in values.unique() if isinstance(value, str) and not value.strip()]
-    return values.mask(values.isin(blanks)) if blanks else values

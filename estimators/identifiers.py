@@ -33,7 +33,9 @@ def positions(names: pd.Index, values: pd.Series, what: str) -> np.ndarray:
     codes, distinct = pd.factorize(values)
     distinct = _plain(distinct)
     found = names.get_indexer(distinct)
-    if (found < 0).any():
+    if (found < 0).any() and not all(
+        map(pd.api.types.is_any_real_numeric_dtype, (names, distinct))
+    ):
         new, known = distinct[found < 0], _folded(names)
         respelled = new[_folded(new).isin(known)]
         if len(respelled):
@@ -47,14 +49,19 @@ def positions(names: pd.Index, values: pd.Series, what: str) -> np.ndarray:
 
 def require_filled(values: pd.Series, what: str) -> None:
     """Refuse missing and blank cells in a column that says whose row it is."""
-    codes, distinct = pd.factorize(values)
-    blank = np.append([isinstance(name, str) and not name.strip() for name in distinct], True)
-    empty = np.flatnonzero(blank[codes])
+    empty = np.flatnonzero(blank_as_missing(values).isna())
     if len(empty):
         raise ValueError(
             f"{what} is empty in {len(empty)} rows, first at position {empty[0]}. "
             "Fill them in or drop them."
         )
+
+
+def blank_as_missing(values: pd.Series) -> pd.Series:
+    if pd.api.types.is_numeric_dtype(values):
+        return values
+    blanks = [value for value in values.unique() if isinstance(value, str) and not value.strip()]
+    return values.mask(values.isin(blanks)) if blanks else values
 
 
 def _plain(values: Any) -> pd.Index:

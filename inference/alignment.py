@@ -15,7 +15,7 @@ def align(posterior: xr.Dataset, symmetry: Exchangeable) -> xr.Dataset:
     """The same draws, each moved by the symmetry to lie as near as it can to their mean."""
     if symmetry.by not in posterior or posterior.sizes[symmetry.dim] == 0:
         return posterior
-    components = _by_component(posterior[symmetry.by], symmetry.dim)
+    components = _by_component(posterior[symmetry.by].variable, symmetry.dim)
     step = 1 + components.shape[2] // _MOST_COORDINATES
     components = np.ascontiguousarray(components[..., ::step])
     reference = components[-1]
@@ -25,7 +25,7 @@ def align(posterior: xr.Dataset, symmetry: Exchangeable) -> xr.Dataset:
         reference = moved.mean(axis=0)
     return posterior.assign(
         {
-            name: _moved(variable, _for(str(name), moves, symmetry), symmetry.dim)
+            name: _moved(variable.variable, _for(str(name), moves, symmetry), symmetry.dim)
             for name, variable in posterior.items()
             if symmetry.dim in variable.dims and (not symmetry.rotated or name in symmetry.rotated)
         }
@@ -54,13 +54,13 @@ def _for(name: str, moves: np.ndarray, symmetry: Exchangeable) -> np.ndarray:
     return moves if name in symmetry.signed + symmetry.rotated else np.abs(moves)
 
 
-def _by_component(variable: xr.DataArray, dim: str) -> np.ndarray:
+def _by_component(variable: xr.Variable, dim: str) -> np.ndarray:
     """Draws × components × everything else."""
     values = variable.transpose("chain", "draw", dim, ...).to_numpy()
     return values.reshape(values.shape[0] * values.shape[1], values.shape[2], -1)
 
 
-def _moved(variable: xr.DataArray, moves: np.ndarray, dim: str) -> xr.DataArray:
+def _moved(variable: xr.Variable, moves: np.ndarray, dim: str) -> xr.Variable:
     ordered = variable.transpose("chain", "draw", dim, ...)
     values = moves.astype(variable.dtype) @ _by_component(variable, dim)
     return ordered.copy(data=values.reshape(ordered.shape)).transpose(*variable.dims)

@@ -54,7 +54,13 @@ def test_the_independence_test_is_scipys():
     table = np.array([[9.0, 4, 0, 2], [3, 8, 0, 5]])
     cells = np.concatenate([table.sum(axis=1), table.ravel()])
     expected = stats.chi2_contingency(table[:, [0, 1, 3]]).pvalue
-    assert ClassTables(2, [4]).independence_p_value(cells[None])[0] == pytest.approx(expected)
+    assert ClassTables(2, [4]).independence_p_values(cells[None]) == pytest.approx([expected] * 2)
+
+
+def test_differences_between_sources_are_no_relation():
+    tables = [np.outer([9.0, 1], [90, 10]), np.outer([1.0, 9], [10, 90])]
+    cells = np.array([np.concatenate([table.sum(axis=1), table.ravel()]) for table in tables])
+    assert ClassTables(2, [2]).independence_p_values(cells) == pytest.approx([1, 1, 1])
 
 
 @pytest.mark.parametrize("copies", [1, 2, 5])
