@@ -12,8 +12,8 @@ from bayes_transfer.blocks.count_tables import Tables, log_rising_sum_and_gradie
 # Three states follow no lender. The lenders are all sources pooled ("typical"), then each source.
 UNRELATED, BLIND, BLIND_WITH_CLASS_SIZES, TYPICAL, FIRST_SOURCE = range(5)
 _NO_LENDER_PRIOR = (0.2, 0.2, 0.2)
-# Significance levels for a lender's relation: of the pooled sources, and of all sources together.
-_POOLED_LEVEL, _SOURCE_LEVEL = 0.05, 0.01
+# The significance level for a relation in the pooled sources, and again in any single one.
+_LEVEL = 0.01
 # The log prior of a state that is ruled out. It is finite so that gradients stay defined.
 _NEVER = -1e30
 _TERMS_PER_BATCH = 2_000_000
@@ -104,11 +104,10 @@ class Lenders:
         tables.split(self.lent)[0][BLIND:TYPICAL] = [[0], [1]] * tables.split(blind)[0]
         self.totals = tables.totals(self.lent)
 
-        n_sources = max(1, len(source_counts))
-        self.lender_prior = np.append(1 / 2, np.full(len(source_counts), 1 / (2 * n_sources)))
+        shares = np.append(1, np.ones(len(source_counts)) / len(source_counts))
+        self.lender_prior = shares / 2
         # A lender whose features say nothing of its own classes would only flatten the target's.
-        level = np.append(_POOLED_LEVEL, np.full(len(source_counts), _SOURCE_LEVEL / n_sources))
-        self.has_relation = tables.independence_p_values(source_counts) < level
+        self.has_relation = tables.independence_p_values(source_counts) < _LEVEL * shares
         prior = np.append(
             _NO_LENDER_PRIOR, (1 - sum(_NO_LENDER_PRIOR)) * self.lender_prior * self.has_relation
         )
