@@ -24,6 +24,9 @@ from bayes_transfer.inference import cvb
 from bayes_transfer.inference.priors import with_priors
 from bayes_transfer.inference.settings import CVB, Settings
 
+# Draws under a small eta can underflow, and a word of probability 0 could not be folded in.
+_LEAST_PROBABILITY = 1e-14
+
 
 class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TokenModel):
     """Base of the models with topics `phi` and document weights `theta`.
@@ -101,7 +104,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TokenMod
 
     def _known(self) -> dict[str, np.ndarray]:
         """The values at which the variables that documents share are held, to fold new ones in."""
-        phi = np.zeros_like(self._shared_means["phi"])
+        phi = np.zeros_like(self._shared_means["phi"], dtype=np.float32)
         phi[self._topics] = self.components_
         return self._shared_means | {"phi": phi}
 
@@ -135,14 +138,16 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TokenMod
 
     def _learn(self, data: Corpus) -> None:
         fitted = self._fitted(data)
-        weights = self._weights(data, self._means(), np.flatnonzero(fitted))
-        self._topics = self._shown_topics(data.lengths[fitted] @ weights)
-        self.components_ = self._shared_means["phi"][self._topics]
+        theta = self._weights(
+            data, self._means(self._per_document) | self._shared_means, np.flatnonzero(fitted)
+        )
+        self._topics = self._shown_topics(data.lengths[fitted] @ theta)
+        self.components_ = self._shared_means["phi"][self._topics].clip(min=_LEAST_PROBABILITY)
         self._n_features_out = len(self._topics)
-        theta = np.empty((len(data), len(self._topics)))
-        theta[fitted] = _normalised(weights[:, self._topics])
+        theta = self._shown(theta)
         if not fitted.all():
-            theta[~fitted] = self._fold_in(data[~fitted])
+            order = np.argsort(np.argsort(~fitted, kind="stable"))
+            theta = np.vstack([theta, self._fold_in(data[~fitted])])[order]
         self.topic_shares_ = topic_report.shares(data, theta, self.domains_)
         self._n_empty = int((data.lengths == 0).sum())
         self._learn_from_weights(data, theta)
@@ -150,16 +155,25 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TokenMod
     def _learn_from_weights(self, data: Corpus, theta: np.ndarray) -> None:
         """Derive anything else from the training documents' topic weights."""
 
-    def _means(self, skip: Collection[str] = ()) -> dict[str, np.ndarray]:
-        if self._diagnostics.engine == "cvb":
-            parameters = self.idata_["variational"].to_dataset()
-            return cvb.means(parameters.drop_vars(skip, errors="ignore"))
-        draws = self.idata_["posterior"].to_dataset().drop_vars(skip, errors="ignore")
-        return {str(name): each.to_numpy().mean(axis=(0, 1)) for name, each in draws.items()}
+    def _means(self, names: Collection[str]) -> dict[str, np.ndarray]:
+        """The posterior means of those of these variables that the model has."""
+        by_cvb = self._diagnostics.engine == "cvb"
+        group = self.idata_["variational" if by_cvb else "posterior"].to_dataset()
+        group = group[[name for name in names if name in group]]
+        if by_cvb:
+            return cvb.means(group)
+        return {str(name): each.to_numpy().mean(axis=(0, 1)) for name, each in group.items()}
 
     @cached_property
     def _shared_means(self) -> dict[str, np.ndarray]:
-        return self._means(skip=self._per_document)
+        names = map(str, self.idata_["posterior"].data_vars)
+        return self._means([name for name in names if name not in self._per_document])
+
+    def _shown(self, theta: np.ndarray) -> np.ndarray:
+        """The weights of the topics that users see, summing to 1."""
+        theta = theta.take(self._topics, axis=1)
+        theta /= theta.sum(axis=1, keepdims=True)
+        return theta
 
     def _fold_in(self, corpus: Corpus) -> np.ndarray:
         priors = {name: prior for name, prior in (self.priors or {}).items() if name == "theta"}
@@ -167,7 +181,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TokenMod
         known = {
             name: value for name, value in self._known().items() if model[name] in model.free_RVs
         }
-        return _normalised(cvb.fold_in(model, known)["theta"][:, self._topics])
+        return self._shown(cvb.fold_in(model, known)["theta"])
 
     def _model_of_new(self, corpus: Corpus) -> pm.Model:
         """The model of documents that are to be folded in."""
@@ -184,7 +198,3 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TokenMod
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.positive_only = True
         return tags
-
-
-def _normalised(weights: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(weights / weights.sum(axis=1, keepdims=True))

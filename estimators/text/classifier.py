@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy import sparse
 from scipy.special import log_softmax
+from sklearn.utils import Tags
 
 from bayes_transfer.blocks.admixture_passes import expected_counts
 from bayes_transfer.estimators import plots, source_ranking
@@ -86,7 +87,7 @@ class TopicClassifier(TopicEstimator, Classifier):
         self._bridged = by_topic @ self._topic_classes(data, theta)
         transfer = self._transfer(data, self._target)
         self.bridge_check_ = check_bridge(
-            labelled, unlabelled, transfer.tables[0], self._cross, self.check_bridge
+            labelled, unlabelled, transfer.bridged(), self._cross, self.check_bridge
         )
         self._scores = transfer.classifier(self.bridge_check_)
         self._new_words = evidence.new_words(
@@ -115,6 +116,12 @@ class TopicClassifier(TopicEstimator, Classifier):
             report = replace(report, sources=sources, notes=(*notes, source_ranking.CAVEAT))
         return replace(report, tables=tables | topics.tables)
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # As for MultinomialNB: scikit-learn's test blobs are nothing like word counts.
+        tags.classifier_tags.poor_score = True
+        return tags
+
     def _check_note(self) -> str:
         check = self.bridge_check_
         if np.isnan(check.bridge_auc):
@@ -122,7 +129,7 @@ class TopicClassifier(TopicEstimator, Classifier):
                 "There are no unlabelled documents to bridge to, so predictions come from the "
                 "labelled ones alone, and may be overconfident on text unlike them."
             )
-        outcome = "is used" if check.kept else "is set aside in favour of naive Bayes"
+        outcome = "passed its check" if check.kept else "is set aside in favour of naive Bayes"
         return (
             f"The bridge {outcome}. Carried back to the labelled documents, its labels reach an "
             f"AUC of {check.bridge_auc:.2f}, and those of naive Bayes {check.source_auc:.2f}."

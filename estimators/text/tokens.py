@@ -11,7 +11,7 @@ from bayes_transfer.estimators.base import TransferEstimator
 from bayes_transfer.estimators.text.corpus import Corpus, draw_words
 from bayes_transfer.inference.limits import require_memory
 
-_JUDGED_CELLS = 100
+_JUDGED = 50
 
 type Values = Mapping[str, np.ndarray]
 
@@ -31,16 +31,15 @@ class TokenModel(TransferEstimator):
         return values["theta"][..., documents, :]
 
     def _identified(self, data: Corpus, draws: xr.Dataset) -> xr.Dataset:
-        """Some words' probabilities in some documents, which no relabelling of topics changes."""
-        fitted = np.flatnonzero(self._fitted(data))
-        documents = np.unique(fitted[np.linspace(0, len(fitted) - 1, _JUDGED_CELLS).astype(int)])
-        words = np.arange(len(documents)) * data.counts.shape[1] // len(documents)
+        """For some words, the chance that two tokens of one document are both that word."""
+        documents = _spaced(np.flatnonzero(self._fitted(data)))
+        words = _spaced(np.arange(data.counts.shape[1]))
         values = _as_arrays(draws)
-        weights = self._weights(data, values, documents)
-        probabilities = np.einsum("...dk,...kd->...d", weights, values["phi"][..., words])
+        weights, phi = self._weights(data, values, documents), values["phi"][..., words]
+        chances = np.square(weights @ phi).mean(axis=-2)
         return xr.Dataset(
-            {"word_probability": (("chain", "draw", "in_document"), probabilities)},
-            coords={"in_document": documents},
+            {"repeat_probability": (("chain", "draw", "word"), chances)},
+            coords={"word": self._words()[words]},
         )
 
     def _observed(self, data: Corpus) -> np.ndarray:
@@ -77,6 +76,10 @@ class TokenModel(TransferEstimator):
             draw = {name: each[position].astype(float) for name, each in values.items()}
             results.append(of_tokens(self._weights(data, draw, fitted), draw["phi"], *tokens))
         return np.reshape(results, (*shape, -1))
+
+
+def _spaced(positions: np.ndarray) -> np.ndarray:
+    return positions[:: 1 + (len(positions) - 1) // _JUDGED]
 
 
 def _as_arrays(draws: xr.Dataset) -> dict[str, np.ndarray]:

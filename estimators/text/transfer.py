@@ -1,7 +1,8 @@
 """Pool the bridge, the sources' labels and the target's, and weigh the evidence for borrowing.
 
-There are three tables of word counts by class: the bridge's, that of all labelled documents, and
-that of the target's. Reverse validation sets their weights, and target labels then correct them.
+The pool holds tables of word counts by class. Two need sources: the bridge from all labels, and
+naive Bayes on all labels. Two are the same from the target's labels alone. Reverse validation sets
+their weights, and any target labels then correct them.
 """
 
 from collections.abc import Sequence
@@ -46,33 +47,52 @@ class Transfer:
         self._bridge, self._n_classes = bridge, bridge.table.shape[1]
         is_source = data.labelled_sources(target)
         self._sources, self.own = data[is_source], data[data.labelled & ~is_source]
-        self._target = data[data.domain == target]
+        self._target = data if target is None else data[data.domain == target]
         self._source_table = class_table(self._sources, self._n_classes)
+        self._own_table = class_table(self.own, self._n_classes)
         self._source_scores = evidence.scores_from(self._sources, self.own, self._n_classes)
         self._typical = (self._target if self._target.counts.nnz else data).counts
-        self.tables = self._tables(class_table(self.own, self._n_classes))
+
+    def bridged(self, own: np.ndarray | None = None) -> np.ndarray:
+        """The fitted topics' table, with all of the target's labelled documents or with `own`."""
+        lent = self._bridge.source_weight * self._source_table
+        return self._bridge.table + lent + (self._own_table if own is None else own)
 
     def classifier(self, check: BridgeCheck) -> WordScores:
-        """The three tables pooled, with weights that the target's labels have corrected."""
+        """The tables pooled, with weights that the target's labels have corrected."""
         weights, offsets = self._prior(check, np.ones(len(self.own), dtype=bool))
         if len(self.own):
-            scores = held_out_scores(self._tables, self.own, self._n_classes, self._typical)
-            weights, offsets = pool(scores, self.own.labels, weights, offsets)
-        each = [WordScores.of_table(table, self._typical).weights for table in self.tables]
+            weights, offsets = pool(self._held_out_scores(), self.own.labels, weights, offsets)
+        own = self._own_table
+        tables = self._tables(own) if len(self._sources) else [self.bridged(), own]
+        each = [WordScores.of_table(table, self._typical).weights for table in tables]
         return WordScores(np.tensordot(weights, each, 1), offsets)
 
     def _tables(self, own: np.ndarray) -> Sequence[np.ndarray]:
-        lent = self._bridge.source_weight * self._source_table
-        return [self._bridge.table + lent + own, self._source_table + own, own]
+        unlabelled = self._target.counts[~self._target.labelled]
+        crossed = own
+        if unlabelled.nnz and own.any():
+            crossed = self._bridge.cross(own / self._bridge.source_weight, unlabelled)
+        borrowed = [self.bridged(own), self._source_table + own] if len(self._sources) else []
+        return [*borrowed, crossed, own]
+
+    def _held_out_scores(self) -> np.ndarray:
+        return held_out_scores(self._tables, self.own, self._n_classes, self._typical)
 
     def _prior(self, check: BridgeCheck, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The tables' weights and the classes' offsets, before the pool sees target labels."""
+        alone, offsets = self._prior_alone(seen)
+        if not len(self._sources):
+            return alone, offsets
         labels = self.own.labels[seen]
-        # Labels that speak against the sources move the weight to the target's own table.
+        # Labels that speak against the sources move the weight to the target's own tables.
         trust = np.exp(min(evidence.log_bayes_factor(self._source_scores[seen], labels), 0))
-        weight = trust * check.sharpness
-        weights = np.array([weight * check.kept, weight * (not check.kept), 1 - trust])
-        return weights, log_frequencies(np.append(self._sources.labels, labels), self._n_classes)
+        borrowed = check.sharpness * np.array([check.kept, not check.kept])
+        offsets = log_frequencies(np.append(self._sources.labels, labels), self._n_classes)
+        return np.append(trust * borrowed, (1 - trust) * alone), offsets
+
+    def _prior_alone(self, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.full(2, 0.5), log_frequencies(self.own.labels[seen], self._n_classes)
 
     def evidence(self, check: BridgeCheck, names: list[Any]) -> Evidence:
         labels = self.own.labels
@@ -105,22 +125,7 @@ class Transfer:
         return {names[d]: self._sources[rows] for d, rows in domain.groupby(domain).indices.items()}
 
     def _gains(self, check: BridgeCheck) -> np.ndarray:
-        """Each labelled target document's log score, less that of a bridge from the others."""
-        unlabelled, labels = self._target.counts[~self._target.labelled], self.own.labels
-
-        def tables_alone(own: np.ndarray) -> Sequence[np.ndarray]:
-            return [self._bridge.cross(own, unlabelled) if unlabelled.nnz else own, own]
-
-        def prior_alone(seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            return np.full(2, 0.5), log_frequencies(labels[seen], self._n_classes)
-
-        borrowing, alone = (
-            held_out_log_scores(
-                held_out_scores(tables, self.own, self._n_classes, self._typical), labels, prior
-            )
-            for tables, prior in (
-                (self._tables, partial(self._prior, check)),
-                (tables_alone, prior_alone),
-            )
-        )
-        return borrowing - alone
+        """Each labelled target document's held-out log score, less that without sources."""
+        scores, labels = self._held_out_scores(), self.own.labels
+        borrowing = held_out_log_scores(scores, labels, partial(self._prior, check))
+        return borrowing - held_out_log_scores(scores[-2:], labels, self._prior_alone)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from pytensor import scalar
+from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.tensor.subtensor import AdvancedIncSubtensor
@@ -41,6 +42,8 @@ def _step(node: Any) -> Function:
         return lambda like, value: [np.broadcast_arrays(like, value)[1]]
     if isinstance(op, scalar.Cast | scalar.Identity):
         return lambda value: [np.asarray(value, node.outputs[0].dtype)]
+    if isinstance(node.op, OpFromGraph):
+        return as_function(node.op.inner_inputs, node.op.inner_outputs)
     if isinstance(op, AdvancedIncSubtensor) and _adds_rows(node):
         return _add_rows
     node.op.prepare_node(node, None, None, "py")

@@ -47,18 +47,6 @@ class Simplex:
     def parameters(self) -> np.ndarray:
         return (self.prior + self.counts).astype(np.float32, copy=False)
 
-    def draw(self, draws: int, rng: np.random.Generator) -> np.ndarray:
-        # Gamma(a) is Gamma(a + 1) · Uniform^(1/a); in logs, a small `a` cannot underflow.
-        concentration = np.ascontiguousarray(self.parameters())
-        values = np.empty((draws, *self.shape), np.float32)
-        for logs in values:
-            np.log(rng.standard_gamma(concentration + 1, dtype=np.float32), out=logs)
-            logs -= rng.standard_exponential(self.shape, np.float32) / concentration
-            logs -= logs.max(axis=-1, keepdims=True)
-            np.exp(logs.clip(min=-60, out=logs), out=logs)
-            logs /= logs.sum(axis=-1, keepdims=True)
-        return values
-
     def _stored(self, array: np.ndarray) -> np.ndarray:
         table = np.broadcast_to(array, self.shape).reshape(-1, self.shape[-1])
         return np.ascontiguousarray(table.T if self._column_major else table, dtype=np.float32)
@@ -81,10 +69,6 @@ class Gamma:
 
     def parameters(self) -> np.ndarray:
         return self._parameters.astype(np.float32)
-
-    def draw(self, draws: int, rng: np.random.Generator) -> np.ndarray:
-        shape, rate = np.moveaxis(self._parameters, -1, 0)
-        return rng.gamma(shape, 1 / rate, (draws, *self.point.shape)).astype(np.float32)
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")

@@ -12,7 +12,9 @@ from pytensor import scalar
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import view_op
 from pytensor.gradient import pullback
+from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import ancestors, toposort
+from pytensor.tensor.shape import Shape
 
 from bayes_transfer.inference.cvb.evaluation import as_function
 from bayes_transfer.inference.cvb.form import (
@@ -158,8 +160,17 @@ def _in_float32(
                 old.type.filter_variable(new.astype(old.dtype))
                 for new, old in zip(inputs, node.inputs, strict=True)
             ]
-        rebuilt.update(zip(node.outputs, node.op.make_node(*inputs).outputs, strict=True))
+        rebuilt.update(zip(node.outputs, _folded(node.op.make_node(*inputs)), strict=True))
     return [rebuilt[each] for each in outputs]
+
+
+def _folded(node: Any) -> list[Any]:
+    """The node's outputs, as constants where they depend on no more than a variable's shape."""
+    if isinstance(node.op, Shape) and None not in node.inputs[0].type.shape:
+        return [pt.constant(np.array(node.inputs[0].type.shape, dtype="int64"))]
+    if all(isinstance(each, Constant) for each in node.inputs):
+        return list(_constants(node.outputs, {}).values())
+    return node.outputs
 
 
 def _constants(fixed: list[Any], known: Mapping[Any, Any]) -> dict[Any, Any]:
@@ -175,16 +186,3 @@ def _constants(fixed: list[Any], known: Mapping[Any, Any]) -> dict[Any, Any]:
 
 def _is_one(variable: Any) -> bool:
     return isinstance(variable, pt.TensorConstant) and bool(np.all(variable.data == 1))
-
-
-def deterministics(model: pm.Model, draws: Arrays) -> dict[str, np.ndarray]:
-    """The model's Deterministics for each draw of its free variables, draws first."""
-    if not model.deterministics:
-        return {}
-    evaluate = as_function(model.free_RVs, model.deterministics)
-    rows = [
-        [value.astype(np.float32) for value in evaluate(*(np.array(each, float) for each in draw))]
-        for draw in zip(*(draws[rv.name] for rv in model.free_RVs), strict=True)
-    ]
-    names = [each.name for each in model.deterministics]
-    return dict(zip(names, map(np.stack, zip(*rows, strict=True)), strict=True))

@@ -16,7 +16,7 @@ from bayes_transfer.inference.limits import require_memory
 MOMENTUM = 0.75
 # Self-shares and tables change slowly, and each costs about as much as a sweep.
 REFRESH_EVERY = 3
-# Float32 copies of the variables: point, counts, own, gradients, parameters and two draws.
+# Float32 copies of the variables: point, counts, own, parameters, and gradients by chunk.
 _COPIES = 10
 
 

@@ -244,6 +244,8 @@ class TopicBridgedLDA(TopicClassifier):
     def _weights(self, data: Corpus, values: Values, documents: np.ndarray) -> np.ndarray:
         restricted = self._restricted(data)
         free = self._fitted(data) & ~restricted
+        if free.all():
+            return super()._weights(data, values, documents)
         weights = np.zeros((*values["phi"].shape[:-2], len(documents), len(self._topic_class)))
         if (rows := np.flatnonzero(free[documents])).size:
             weights[..., rows, :] = values["theta"][..., free.cumsum()[documents[rows]] - 1, :]

@@ -1,0 +1,103 @@
+"""The approximate posterior: its parameters, its means, and draws from it."""
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from bayes_transfer.blocks.admixture_passes import Mapper
+from bayes_transfer.inference.cvb.evaluation import as_function
+from bayes_transfer.inference.cvb.graph import BETA, DIRICHLET, GAMMA, Arrays
+from bayes_transfer.inference.cvb.sweeps import Sweeper
+from bayes_transfer.inference.draws import as_dataset
+from bayes_transfer.inference.limits import require_memory
+
+# By default there are as many draws as hold this many numbers, within these bounds.
+_DRAWN_NUMBERS, _FEWEST_DRAWS, _MOST_DRAWS = 500_000, 2, 500
+_NUMBERS_AT_ONCE = 100_000
+_LEAST_LOG = -60
+
+
+def parameters(model: pm.Model, sweeper: Sweeper) -> xr.Dataset:
+    """Concentrations; for a Beta or a Gamma, alpha and beta along the dim "parameter"."""
+    dirichlets, pairs = {}, {}
+    for name, factor in sweeper.factors.items():
+        if sweeper.variables[name].family == DIRICHLET:
+            dirichlets[name] = factor.parameters()
+        else:
+            pairs[name] = np.moveaxis(factor.parameters(), -1, 0)
+    dataset = as_dataset(model, dirichlets, leading=())
+    dataset.update(as_dataset(model, pairs, leading=("parameter",)))
+    for label, variable in dataset.items():
+        variable.attrs["family"] = sweeper.variables[str(label)].family
+    return dataset.assign_attrs(merged_away=sorted(map(int, sweeper.likelihood.retired)))
+
+
+def means(variational: xr.Dataset) -> dict[str, np.ndarray]:
+    """Each variable's posterior mean."""
+    found = {}
+    for name, variable in variational.items():
+        values, family = variable.to_numpy().astype(float), variable.attrs["family"]
+        if family == DIRICHLET:
+            values /= values.sum(axis=-1, keepdims=True)
+        else:
+            values = values[0] / (values.sum(axis=0) if family == BETA else values[1])
+        found[str(name)] = values
+    return found
+
+
+def draw(
+    model: pm.Model,
+    variational: xr.Dataset,
+    draws: int | None,
+    rng: np.random.Generator,
+    mapper: Mapper,
+) -> xr.Dataset:
+    """One chain of independent float32 draws of the free and deterministic variables."""
+    size = sum(variable.size for variable in variational.values())
+    draws = draws or int(np.clip(_DRAWN_NUMBERS // size, _FEWEST_DRAWS, _MOST_DRAWS))
+    require_memory(4.0 * draws * size, f"{draws:,} draws", "Lower bt.CVB(draws=...).")
+    drawn = {}
+    for name, variable in variational.items():
+        values, family = variable.to_numpy(), variable.attrs["family"]
+        if family == GAMMA:
+            values = rng.gamma(values[0], 1 / values[1], (draws, *values.shape[1:]))
+        elif family == BETA:
+            values = _dirichlet(np.moveaxis(values, 0, -1), draws, rng, mapper)[..., 0]
+        else:
+            values = _dirichlet(values, draws, rng, mapper)
+        drawn[str(name)] = values.astype(np.float32, copy=False)
+    drawn |= _deterministics(model, drawn)
+    return as_dataset(model, {name: values[None] for name, values in drawn.items()})
+
+
+def _dirichlet(
+    concentration: np.ndarray, draws: int, rng: np.random.Generator, mapper: Mapper
+) -> np.ndarray:
+    rows = concentration.reshape(-1, concentration.shape[-1])
+    values = np.empty((draws, *rows.shape), np.float32)
+    step = max(1, _NUMBERS_AT_ONCE // (draws * rows.shape[1]))
+    pieces = [slice(start, start + step) for start in range(0, len(rows), step)]
+
+    def fill(piece: slice, rng: np.random.Generator) -> None:
+        # Gamma(a) is Gamma(a + 1) · Uniform^(1/a); in logs, a small `a` cannot underflow.
+        a, shape = np.ascontiguousarray(rows[piece]), values[:, piece].shape
+        gammas = rng.standard_gamma(a + 1, shape, np.float32).clip(min=np.finfo(np.float32).tiny)
+        logs = np.log(gammas) - rng.standard_exponential(shape, np.float32) / a
+        weights = np.exp((logs - logs.max(axis=-1, keepdims=True)).clip(min=_LEAST_LOG))
+        values[:, piece] = weights / weights.sum(axis=-1, keepdims=True)
+
+    list(mapper(fill, pieces, map(np.random.default_rng, rng.integers(2**63, size=len(pieces)))))
+    return values.reshape(draws, *concentration.shape)
+
+
+def _deterministics(model: pm.Model, draws: Arrays) -> dict[str, np.ndarray]:
+    """The model's Deterministics for each draw of its free variables, draws first."""
+    if not model.deterministics:
+        return {}
+    evaluate = as_function(model.free_RVs, model.deterministics)
+    rows = [
+        [value.astype(np.float32) for value in evaluate(*(np.array(each, float) for each in draw))]
+        for draw in zip(*(draws[rv.name] for rv in model.free_RVs), strict=True)
+    ]
+    names = [each.name for each in model.deterministics]
+    return dict(zip(names, map(np.stack, zip(*rows, strict=True)), strict=True))

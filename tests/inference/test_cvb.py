@@ -1,0 +1,210 @@
+import numba
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from scipy.special import digamma, softmax
+
+import bayes_transfer as bt
+from bayes_transfer.blocks.admixture import admixture
+from bayes_transfer.inference import cvb
+from bayes_transfer.inference.cvb import sweeps
+from bayes_transfer.inference.cvb.hierarchy import tables_per_weight
+
+D, K, V = 60, 3, 12
+_rng = np.random.default_rng(0)
+PHI = np.kron(np.eye(K), np.ones(V // K)) * 0.22 + 0.01
+THETA = _rng.dirichlet([0.5] * K, D)
+COUNTS = _rng.multinomial(40, THETA @ PHI)
+ROW, COLUMN = COUNTS.nonzero()
+N = COUNTS[ROW, COLUMN]
+TIGHT = bt.CVB(tolerance=1e-5)
+
+
+def block(theta, phi):
+    pm.Potential("words", admixture(theta, phi, COUNTS))
+
+
+def lda(likelihood=block):
+    with pm.Model() as model:
+        theta = pm.Dirichlet("theta", np.full(K, 0.5), shape=(D, K))
+        # This prior tells the topics apart, so fits can be compared entry by entry.
+        likelihood(theta, pm.Dirichlet("phi", 0.5 + 20 * PHI))
+    return model
+
+
+def fit(model, settings=TIGHT, **keywords):
+    return bt.fit_model(model, settings, random_state=0, **keywords)
+
+
+def parameters(model, settings=TIGHT, **keywords):
+    return fit(model, settings, **keywords).idata["variational"].to_dataset()
+
+
+def test_it_follows_the_rule_written_out_in_dense_numpy():
+    start = {"theta": THETA + 0.1, "phi": PHI + 0.1}
+    points, priors = list(start.values()), [0.5, 0.5 + 20 * PHI]
+    counts, own = [0, 0], [0, 0]
+    for sweep in range(8):
+        theta, phi = (each / each.sum(axis=1, keepdims=True) for each in points)
+        shares = theta[:, :, None] * phi / (theta @ phi)[:, None]
+        for side, axis in enumerate((2, 0)):
+            new = (COUNTS[:, None] * shares).sum(axis)
+            if sweep % sweeps.REFRESH_EVERY == 1:
+                own[side] = np.minimum((COUNTS[:, None] * shares**2).sum(axis) / new**2, 1)
+            ahead = np.maximum(new + sweeps.MOMENTUM * (sweep > 1) * (new - counts[side]), new / 4)
+            points[side], counts[side] = priors[side] + (1 - own[side]) * ahead, new
+    with pytest.warns(bt.InferenceWarning, match="not converged"):
+        found = parameters(lda(), bt.CVB(sweeps=8), structure=bt.Structure(start=lambda _: start))
+    np.testing.assert_allclose(found["theta"], priors[0] + counts[0], rtol=1e-3)
+    np.testing.assert_allclose(found["phi"], priors[1] + counts[1], rtol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::bayes_transfer.InferenceWarning")
+def test_its_means_agree_with_nuts_and_its_spread_is_narrower():
+    start = bt.Structure(start=lambda _: {"theta": np.full((D, K), 1 / K), "phi": PHI})
+    settings = bt.NUTS(draws=400, tune=300, chains=2)
+    exact = fit(lda(), settings, structure=start).idata["posterior"]
+    approximate = fit(lda(), structure=start).idata["posterior"]
+    for name in ("theta", "phi"):
+        sd = exact[name].std(("chain", "draw"))
+        errors = (
+            approximate[name].mean(("chain", "draw")) - exact[name].mean(("chain", "draw"))
+        ) / sd
+        # cvb is an approximation: the claim is that its bias is small beside the posterior sd.
+        assert np.sqrt((errors**2).mean()) < 0.5
+        assert 0.5 < (approximate[name].std(("chain", "draw")) / sd).mean() < 1
+
+
+PLAIN = {
+    "gathered rows": lambda t, p: (N * pt.log((t[ROW] * p.T[COLUMN]).sum(axis=1))).sum(),
+    "gathered columns": lambda t, p: pt.log((p[:, COLUMN] * t[ROW].T).sum(axis=0)) * N,
+    "indexed product": lambda t, p: pt.dot(N, pt.log((t @ p)[ROW, COLUMN] + 1e-12)),
+    "dense": lambda t, p: (COUNTS * pt.log(pt.dot(t, p))).sum(),
+    "scaled blocks": lambda t, p: 0.5 * admixture(t, p, COUNTS) + admixture(t, p, COUNTS / 2),
+}
+
+
+@pytest.mark.parametrize("form", [*PLAIN, "Multinomial", "Categorical"])
+def test_an_admixture_in_plain_pytensor_gets_the_same_kernel(form):
+    def likelihood(theta, phi):
+        if form == "Multinomial":
+            pm.Multinomial("words", 40, theta @ phi, observed=COUNTS)
+        elif form == "Categorical":
+            pm.Categorical("words", theta[ROW.repeat(N)] @ phi, observed=COLUMN.repeat(N))
+        else:
+            pm.Potential("words", PLAIN[form](theta, phi))
+
+    found = fit(lda(likelihood))
+    assert not any("fused" in note for note in found.diagnostics.notes)
+    # Where two blocks meet, own shares are only estimated.
+    tolerance = 0.3 if form == "scaled blocks" else 0.01
+    expected = parameters(lda())["theta"]
+    assert abs(found.idata["variational"]["theta"] - expected).mean() < tolerance
+
+
+def test_a_conjugate_model_is_exact_and_its_draws_have_the_right_moments():
+    with pm.Model() as model:
+        p = pm.Dirichlet("p", [0.02, 1, 2])
+        s = pm.Beta("s", 2, 3)
+        pm.Deterministic("both", p * s)
+        pm.Categorical("y", p, observed=[1, 1, 2])
+        pm.Potential("coins", 4 * pt.log(s) + 7 * pt.log(1 - s))
+    idata = fit(model, bt.CVB(draws=4000)).idata
+    np.testing.assert_allclose(idata["variational"]["p"], [0.02, 3, 3], rtol=1e-5)
+    np.testing.assert_allclose(idata["variational"]["s"], [6, 10], rtol=1e-5)
+    both = idata["posterior"]["both"].to_numpy()[0]
+    expected = np.array([0.02, 3, 3]) / 6.02 * 6 / 16
+    assert (abs(both.mean(axis=0) - expected) < 4 * both.std(axis=0) / np.sqrt(4000)).all()
+
+
+def test_a_mixture_of_documents_reaches_its_fixed_point():
+    with pm.Model() as model:
+        weights, phi = pm.Dirichlet("weights", np.ones(K)), pm.Dirichlet("phi", 0.5 + 20 * PHI)
+        by_cluster = pt.log(weights) + COUNTS @ pt.log(phi).T
+        pm.Potential("words", pt.logsumexp(by_cluster, axis=1))
+    found = parameters(model)
+    means = cvb.means(found)
+    members = softmax(np.log(means["weights"]) + COUNTS @ np.log(means["phi"]).T, axis=1)
+    np.testing.assert_allclose(found["phi"], 0.5 + 20 * PHI + members.T @ COUNTS, rtol=0.01)
+
+
+def test_a_switch_finds_each_documents_share_of_background_words():
+    share = np.linspace(0.1, 0.9, D)[:, None]
+    counts = np.random.default_rng(1).multinomial(400, share * PHI[2] + (1 - share) * PHI[0])
+    with pm.Model() as model:
+        s = pm.Beta("s", 1, 1, shape=D)
+        weights = pt.concatenate([s[:, None], 1 - s[:, None]], axis=1)
+        pm.Potential("words", admixture(weights, PHI[[2, 0]], counts))
+    error = cvb.means(parameters(model))["s"] - share[:, 0]
+    assert abs(error).max() < 4 * 0.5 / np.sqrt(400)
+
+
+def test_parents_learn_the_mean_and_the_concentration_of_their_children():
+    rng = np.random.default_rng(2)
+    centre = np.array([0.6, 0.3, 0.1])
+    counts = rng.multinomial(200, rng.dirichlet(4 * centre, 1000) @ PHI)
+    with pm.Model() as model:
+        parent = pm.Gamma("strength", 1, 0.1) * pm.Dirichlet("centre", np.ones(K))
+        pm.Potential(
+            "words", admixture(pm.Dirichlet("theta", parent, shape=(1000, K)), PHI, counts)
+        )
+    means = cvb.means(parameters(model))
+    np.testing.assert_allclose(means["centre"], centre, atol=0.03)
+    assert means["strength"] == pytest.approx(4, rel=0.25)
+
+
+def test_expected_tables_match_the_digamma_formula():
+    prior, counts = np.meshgrid(np.geomspace(0.01, 30, 20), np.geomspace(1e-3, 1e3, 20))
+    present = 1 - np.exp(-counts)
+    exact = present * (digamma(prior + counts / present) - digamma(prior))
+    np.testing.assert_allclose(tables_per_weight(prior, counts), exact, rtol=0.02)
+
+
+def test_minibatches_reach_the_same_topics():
+    whole = cvb.means(parameters(lda()))["phi"]
+    batched = cvb.means(parameters(lda(), bt.CVB(batch_size=15)))["phi"]
+    np.testing.assert_allclose(batched, whole, atol=0.01)
+
+
+def test_folding_in_the_training_documents_gives_their_weights_again():
+    means = cvb.means(parameters(lda()))
+    np.testing.assert_allclose(
+        cvb.fold_in(lda(), {"phi": means["phi"]})["theta"], means["theta"], atol=0.01
+    )
+
+
+def test_the_number_of_cores_changes_no_bit(monkeypatch):
+    fits = []
+    for cores in (1, 3):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", cores)
+        fits.append(fit(lda()).idata)
+    assert fits[0].equals(fits[1])
+
+
+MISFITS = {
+    "not a Dirichlet": lambda t, p: pm.Normal("mu"),
+    "not Categorical": lambda t, p: pm.Normal("y", t[0, 0], observed=0.3),
+    "applies sub": lambda t, p: pm.Potential("words", pt.log(1 - t)),
+    "applies true_div": lambda t, p: block(t / t.sum(axis=1, keepdims=True), p),
+    "applies mul": lambda t, p: pm.Potential("words", -2.0 * pt.log(t)),
+    "sum of logs": lambda t, p: pm.Potential("words", t[:, 0].sum()),
+    "only concentrations": lambda t, p: block(t * pm.Gamma("scale", 1, 1), p),
+    "total concentration": lambda t, p: pm.Dirichlet("child", p[0, :2]),
+    "for counts of shape": lambda t, p: block(t[1:], p),
+    "probability zero": lambda t, p: block(t, p * (np.arange(V) > 0)),
+}
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("message", MISFITS)
+def test_a_model_of_another_form_is_refused(message):
+    with pytest.raises(ValueError, match=f"(?i){message}"):
+        fit(lda(MISFITS[message]))
+
+
+def test_a_model_too_large_for_memory_is_refused():
+    with pm.Model() as model:
+        pm.Dirichlet("theta", np.ones(1000), shape=(10**10, 1000))
+    with pytest.raises(MemoryError, match="fewer topics"):
+        fit(model)
