@@ -60,6 +60,10 @@ class Family:
         """A SciPy family and its parameters, for a predictor of one output."""
         raise NotImplementedError
 
+    def log_chances(self, eta: Array) -> Array:
+        """(..., rows, classes) log probabilities, in the families of classes."""
+        raise NotImplementedError
+
     def draw(self, size: Array, eta: Array, sigma: Array, rng: np.random.Generator) -> Array:
         """(..., rows, 1) outcomes."""
         family, parameters = self.distribution(size, eta, sigma)
@@ -177,7 +181,6 @@ class Binomial(Family):
         return stats.binom, {"n": size.astype(np.int64), "p": expit(self.centre + eta)}
 
     def log_chances(self, eta: Array) -> Array:
-        """(..., rows, 2) log probabilities of failure and success."""
         return -np.logaddexp(0, (self.centre + eta) * [1, -1])
 
 
@@ -197,7 +200,6 @@ class Softmax(Family):
         return np.zeros_like(total)
 
     def log_chances(self, eta: Array) -> Array:
-        """(..., rows, classes) log probabilities."""
         return log_softmax(eta @ self.contrasts, axis=-1)
 
     def log_likelihood(self, y: Array, size: Array, eta: Array, sigma: Array) -> Array:

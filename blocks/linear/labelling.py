@@ -27,7 +27,8 @@ def most_informative(
     # Row i's label is worth as much as unit-noise observations of loads[i] @ weights.
     loads = np.einsum("nf,nqr->nrfq", pool.X, roots).reshape(rows, outputs, features * outputs)
     importance = np.tensordot(loads, loads, ([0, 1], [0, 1])) / rows
-    cov, chosen, gains = np.atleast_2d(np.cov(weights.T)), [], []
+    cov, gains = np.atleast_2d(np.cov(weights.T)), []
+    chosen: list[int] = []
     for _ in range(min(n, rows)):
         links = np.tensordot(loads, cov, 1)
         pulls = np.linalg.solve(np.eye(outputs) + links @ loads.mT, links)

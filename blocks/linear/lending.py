@@ -79,9 +79,9 @@ class Lender:
             kept = self.followers(detached=True) if account == FOLLOWS else (lent, share)
             halves = (False, 1 - apart, lent, share), (True, apart, self.detach(kept[0]), kept[1])
             for detached, half, gaussians, shares in halves:
-                labels = (np.full(len(shares), label) for label in (account, detached))
+                accounts, flags = (np.full(len(shares), label) for label in (account, detached))
                 beliefs.append(gaussians)
-                roles.append(Roles(*labels, shares, chance * half * shares))
+                roles.append(Roles(accounts, flags, shares, chance * half * shares))
         return Gaussians.joined(beliefs), Roles.joined(roles)
 
     @cached_property

@@ -98,7 +98,8 @@ class Likelihood:
         """The precision and shift in log sigma of the rows, under a mixture of weighted beliefs."""
         centre, step = beliefs[0][1].log_sigma, np.clip(beliefs[0][1].log_sigma_sd, 0.01, 0.5)
         points = centre + step * np.array([[-1], [0], [1]])
-        below, middle, above = sum(share * self._expected(at, points) for share, at in beliefs)
+        values = [share * self._expected(at, points) for share, at in beliefs]
+        below, middle, above = np.sum(values, axis=0)
         slope = (above - below) / (2 * step)
         # Where the likelihood is flat or convex, keep the site's peak near.
         precision = np.maximum((2 * middle - below - above) / step**2, np.abs(slope))
@@ -122,7 +123,8 @@ class Likelihood:
 
     def settle(self, prior: Gaussians) -> tuple[Sites, Gaussians]:
         """Each domain's sites and posterior under a prior of its own."""
-        at, sigma_precision, sigma_shift = replace(prior, cov=0 * prior.cov), 0.0, 0.0
+        at = replace(prior, cov=0 * prior.cov)
+        sigma_precision, sigma_shift = np.zeros((2, len(self)))
         for _ in range(MAX_STEPS):
             sites = self.sites(at)
             posterior = sites.given(at.log_sigma).update(prior)
@@ -150,9 +152,7 @@ class Likelihood:
         moved = replace(at, log_sigma=shift / precision, log_sigma_sd=precision**-0.5)
         return moved, np.max(np.abs(moved.log_sigma - at.log_sigma) / moved.log_sigma_sd)
 
-    def with_sigma_site(
-        self, sites: Sites, precision: Array | float, shift: Array | float, at: Array
-    ) -> Sites:
+    def with_sigma_site(self, sites: Sites, precision: Array, shift: Array, at: Array) -> Sites:
         """Add the site in log sigma, keeping the value `at` the point where both were matched."""
         if self.conjugate:
             return sites

@@ -5,8 +5,9 @@ others each component is matched by a Gaussian, and importance sampling corrects
 and its draws to the true likelihood.
 """
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from scipy import stats
@@ -38,14 +39,14 @@ class MixturePosterior:
     # Whether the last draws could be corrected in full.
     exact = True
 
-    @classmethod
-    def of(cls, likelihood: Likelihood, prior: Gaussians, rng: np.random.Generator) -> "Self":
+    @staticmethod
+    def of(
+        likelihood: Likelihood, prior: Gaussians, rng: np.random.Generator
+    ) -> "MixturePosterior":
         """Update every component of `prior` by the likelihood of one domain."""
-        return (
-            _Conjugate(likelihood, prior)
-            if likelihood.conjugate
-            else _Corrected(likelihood, prior, rng)
-        )
+        if likelihood.conjugate:
+            return _Conjugate(likelihood, prior)
+        return _Corrected(likelihood, prior, rng)
 
     def chances(self, prior_chances: Array) -> Array:
         with np.errstate(divide="ignore"):
@@ -62,6 +63,11 @@ def systematic(chances: Array, n: int, rng: np.random.Generator) -> Array:
     """n sorted positions, drawn with these chances and as evenly as can be."""
     bounds = np.cumsum(chances)
     return np.searchsorted(bounds / bounds[-1], (rng.random() + np.arange(n)) / n, side="right")
+
+
+def _allot(chances: Array, n: int, rng: np.random.Generator) -> Iterable[tuple[int, int]]:
+    """Components, and how many of n draws each one makes."""
+    return Counter(systematic(chances, n, rng).tolist()).items()
 
 
 def lightened(likelihood: Likelihood, vague: Gaussians) -> Likelihood:
@@ -102,7 +108,7 @@ class _Conjugate(MixturePosterior):
 
     def _draw(self, chances: Array, n: int, rng: np.random.Generator) -> WeightDraws:
         parts = []
-        for j, count in zip(*np.unique_counts(systematic(chances, n, rng)), strict=True):
+        for j, count in _allot(chances, n, rng):
             log_sigma = self._nodes[j, systematic(self._masses[j], count, rng)]
             log_sigma += self._step[j] * rng.uniform(-0.5, 0.5, count)
             sigma, cov = np.exp(log_sigma)[:, None], self._prior.cov[j]
@@ -125,10 +131,8 @@ class _Corrected(MixturePosterior):
         self.log_evidence = self._sites.update(prior).log_evidence + self._corrections
 
     def _draw(self, chances: Array, n: int, rng: np.random.Generator) -> WeightDraws:
-        chosen = np.unique_counts(systematic(chances, _CANDIDATES_PER_DRAW * n, rng))
-        parts, ratios = zip(
-            *(self._propose(*each, rng) for each in zip(*chosen, strict=True)), strict=True
-        )
+        allotted = _allot(chances, _CANDIDATES_PER_DRAW * n, rng)
+        parts, ratios = zip(*(self._propose(j, count, rng) for j, count in allotted), strict=True)
         candidates = WeightDraws.joined(parts)
         log_weights = np.concatenate(ratios) - self._corrections[candidates.component]
         # Among hundreds of weights one candidate can take all the mass: correct only in part.

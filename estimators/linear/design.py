@@ -124,9 +124,8 @@ class Design:
         column = self.schema.columns[term.column]
         if term.level == _MISSING:
             return f"{column.name}[missing]"
-        if term.level == _VALUE or column.levels.tolist()[term.level] is True:
-            return str(column.name)
-        return f"{column.name}[{column.levels[term.level]}]"
+        level = True if column.levels is None else column.levels.tolist()[term.level]
+        return str(column.name) if level is True else f"{column.name}[{level}]"
 
 
 def is_missing(values: np.ndarray) -> np.ndarray:
@@ -152,7 +151,7 @@ def _learn_terms(
     if missing.all():
         return
     levels, reference, widening = [_VALUE], _VALUE, 1.0
-    if column.kind == "category":
+    if column.levels is not None:
         # The baseline of a column that is not borrowed must be one that the sources have.
         seen = values[typical & ~missing]
         reference = int((seen if own and len(seen) else values[~missing]).min())

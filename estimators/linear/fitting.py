@@ -50,7 +50,7 @@ class LinearFitting(LinearEncoding):
     _recent_sources: ClassVar[LRUCache[str, tuple[Pilot, Fit]]] = LRUCache(maxsize=4)
 
     def _fit_encoded(self, data: LinearData) -> None:
-        vars(self).pop("_model", None)
+        self.__dict__.pop("_model", None)
         self._training, self._reports, self._accounts = data, {}, None
         self._summaries, fit = self._fit_sources(data)
         draws, self._diagnostics = fit.idata["posterior"].to_dataset(), fit.diagnostics
@@ -58,7 +58,7 @@ class LinearFitting(LinearEncoding):
         details = draws[[name for name in draws if name not in shown]]
         posterior = draws[[name for name in shown if name in draws]]
         if self._target is not None:
-            target = self._fit_target(data, self._as_hierarchy(draws, data))
+            target = self._fit_target(self._target, data, self._as_hierarchy(draws, data))
             shape, dims = draws["w0"].shape, draws["w0"].dims
             posterior["w_target"] = dims, target.weights.reshape(shape)
             if data.family.has_sigma:
@@ -81,14 +81,14 @@ class LinearFitting(LinearEncoding):
         kept = pilot.sites, pilot.own_sites, pilot.follows
         return DomainSummaries(data.layout, data.members, data.totals, *kept), fit
 
-    def _fit_target(self, data: LinearData, hierarchy: Hierarchy) -> WeightDraws:
+    def _fit_target(self, target: int, data: LinearData, hierarchy: Hierarchy) -> WeightDraws:
         """The second stage. It also keeps a site for the target's rows, for later updates."""
         rng, summaries, n = self._rng(), self._summaries, len(hierarchy.flat("w0"))
         if data.target is None:
-            weights = hierarchy.source_weights(self._target, summaries, rng)
-            return WeightDraws(weights, hierarchy.population(self._target).log_sigma, np.zeros(n))
-        lender = self._lender(data.target, hierarchy)
-        likelihood = lightened(data.likelihood.select([data.target]), lender.own[-1:])
+            weights = hierarchy.source_weights(target, summaries, rng)
+            return WeightDraws(weights, hierarchy.population(target).log_sigma, np.zeros(n))
+        lender = self._lender(target, hierarchy)
+        likelihood = lightened(data.likelihood.select([target]), lender.own[-1:])
         beliefs, roles = lender.prior(likelihood, rng)
         posterior = MixturePosterior.of(likelihood, beliefs, rng)
         draws, chances = posterior.draw(roles.chance, n, rng), posterior.chances(roles.chance)
@@ -97,7 +97,7 @@ class LinearFitting(LinearEncoding):
         after = pd.Series(chances).groupby(roles.account).sum()
         self._accounts = pd.DataFrame({"before": lender.chances, "after": after.to_dict()})
         site = likelihood.settle(beliefs[[chances.argmax()]])[0]
-        is_source = np.arange(len(data.frozen)) != data.target
+        is_source = np.arange(len(data.frozen)) != target
         self._summaries = replace(
             summaries,
             sites=summaries.sites.where(is_source, site),
@@ -133,13 +133,13 @@ class LinearFitting(LinearEncoding):
 
     def _build(self, data: LinearData) -> pm.Model:
         pilot, members, layout = data.pilot, data.sources()[1], data.layout
-        sites = (each.times(members.power) for each in (pilot.sites, pilot.own_sites))
+        sites, own_sites = (each.times(members.power) for each in (pilot.sites, pilot.own_sites))
         names = pd.Index(self._weight_names())
         coords = {"weight": names, "slope": names[layout.slopes], "domain": self.domains_}
         if self.tasks is not None:
             coords["task"] = self._task_names()
         return self._model_function()(
-            summarise(*sites, layout, members, layout.low_rank(self._covariance(data))),
+            summarise(sites, own_sites, layout, members, layout.low_rank(self._covariance(data))),
             layout,
             Guide.of(pilot, layout),
             coords=coords,
@@ -202,7 +202,7 @@ class LinearFitting(LinearEncoding):
                 *self._hyperparameters(data),
                 "w0",
                 "w_task",
-                "sigma_domain",
+                "log_sigma",
                 "correlation_raw",
             ]
             judged = draws[[name for name in names if name in draws]]

@@ -30,7 +30,7 @@ class Hierarchy:
     def population(self, domain: int) -> Population:
         """A fitted domain's prior as a follower."""
         members = self.members
-        log_sigma = np.log(self.flat("sigma_domain")[:, domain]) if "sigma" in self.draws else None
+        log_sigma = self.flat("log_sigma")[:, domain] if "sigma" in self.draws else None
         return self._population(
             members.task[domain], members.scatters[domain], members.own_sd[domain], log_sigma
         )
@@ -69,7 +69,7 @@ class Hierarchy:
         """Each domain's weights, from its rows alone."""
         log_sigma = np.zeros(len(self.members.task))
         if "sigma" in self.draws:
-            log_sigma = np.log(self.flat("sigma_domain")).mean(axis=0)
+            log_sigma = self.flat("log_sigma").mean(axis=0)
         prior = self.layout.own_prior(self.members.own_sd, 0)
         posterior = summaries.own_sites.times(self.members.power).given(log_sigma).update(prior)
         return replace(prior, mean=posterior.mean, cov=posterior.cov, log_sigma=log_sigma)

@@ -78,7 +78,7 @@ class LinearOptions(TransferEstimator):
         )
 
     def _unborrowed(self, columns: pd.Index) -> list[Hashable]:
-        named = self.no_borrow if self.no_borrow is not None else []
+        named: Any = self.no_borrow if self.no_borrow is not None else []
         names = list(named) if pd.api.types.is_list_like(named) else [named]
         for name in names:
             if name not in columns:
@@ -107,8 +107,10 @@ class LinearOptions(TransferEstimator):
             mean[chosen] = (location - family.centre * intercept[chosen]) * design.scales[chosen]
             sd[chosen] = scale * design.scales[chosen]
         signal = np.sqrt(max(1, variances[borrowed].sum()))
-        per_output = (np.repeat(each, family.outputs) for each in (intercept, borrowed, mean, sd))
-        return Layout(*per_output, unit=family.unit, slope_unit=family.unit / signal)
+        intercept, borrowed, mean, sd = (
+            np.repeat(each, family.outputs) for each in (intercept, borrowed, mean, sd)
+        )
+        return Layout(intercept, borrowed, mean, sd, family.unit, family.unit / signal)
 
     def _membership(self, layout: Layout, totals: OutcomeTotals, family: Family) -> Membership:
         is_target = np.arange(len(totals)) == self._target

@@ -66,20 +66,20 @@ def hierarchical_linear(
             sigma = pm.HalfNormal("sigma", pm.Data("sigma_scale", sigma_scale))
             spread = pm.LogNormal("sigma_spread", np.log(TYPICAL_SIGMA_SPREAD), 0.6)
             said = guide.sigma_estimate, guide.sigma_precision
-            log_sigma = normal_child("sigma_domain", pt.log(sigma), spread, *said, dims="domain")
-            pm.Deterministic("sigma_domain", pt.exp(log_sigma), dims="domain")
+            log_sigma = normal_child("log_sigma", pt.log(sigma), spread, *said, dims="domain")
+            log_sigma = pm.Deterministic("log_sigma", log_sigma, dims="domain")
 
         # How far domains scatter around their mean, and how many follow nobody.
         outlier_share = pm.Beta("outlier_share", *OUTLIER_SHARE_PRIOR)
         tau_intercept = scatter("tau_intercept", 0.5 * unit)
         if covariance == "scalar":
-            each = typical = scatter("tau_slope", 0.5 * slope_unit)
+            each = scatter("tau_slope", 0.5 * slope_unit)
         else:
             tau_slope = scatter("tau_slope", 0.5 * slope_unit, dims="slope")
             each = tau_slope[pm.Data("slope_index", np.cumsum(layout.slopes) - 1)]
-            typical = pt.sqrt((tau_slope**2).mean())
         tau = intercept * tau_intercept + (1 - intercept) * each
-        pm.Deterministic("tau", tau, dims="weight")
+        tau = pm.Deterministic("tau", tau, dims="weight")
+        typical = (tau * pm.Data("plain_shares", layout.plain / max(1, layout.plain.sum()))).sum()
         identity = pm.Data("identity", np.eye(len(low_rank)))
         C = lkj_factor("correlation", len(low_rank), eta=2) if covariance == "full" else identity
         shared = pm.Data("is_shared", 1.0 * layout.borrowed[low_rank])[:, None]
