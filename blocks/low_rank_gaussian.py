@@ -115,10 +115,10 @@ def _condition(whitened: Any, gram: Any, noise: Any, rows: Any) -> Any:
         M, deviance = complete, complete_log_det
         if len(gaps):
             M = gram.copy()
-            for j in gaps:
+            for gap in gaps:
                 for k in range(n_factors):
                     for m in range(n_factors):
-                        M[k, m] -= whitened[j, k] * whitened[j, m]
+                        M[k, m] -= whitened[gap, k] * whitened[gap, m]
             deviance = _invert_plus_identity(M)
         projected[:] = 0.0
         for j in range(n_features):

@@ -116,11 +116,9 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Measurement
         self.components_ = direction.mean(axis=0) * np.outer(self._factor_sd, units)
 
     def _report(self, target: int | None) -> TransferReport:
-        names, notes = self._table.names, []
-        if target is not None and not self._moments.count[target]:
-            notes.append(
-                "The target has no rows, so its use of factors is a guess from the sources."
-            )
+        names, has_rows, notes = self._table.names, self._moments.count > 0, []
+        if target is not None and not has_rows[target]:
+            notes.append("The target has no rows yet, so this describes the sources.")
         if self._n_missing:
             notes.append(f"Summed out {self._n_missing:,} missing cells, by EM.")
         if not self._units.varies.all():
@@ -129,8 +127,8 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Measurement
             notes.append(f"Left out as identifiers: {list(self._table.identifiers)}.")
         return report_factors(
             None if target is None else self.domains_.tolist()[target],
-            self.factor_usage_,
-            self._variance,
+            self.factor_usage_[has_rows],
+            self._variance[has_rows],
             pd.DataFrame(self.components_ / self._units.scale, columns=names),
             tuple(notes),
         )

@@ -50,8 +50,9 @@ class MeasurementModel(Updatable):
             raise ValueError(
                 f"n_factors must be a whole number from 1 to {MAX_FACTORS}, not {self.n_factors!r}."
             )
-        self._table = MeasurementTable.learn(rows.X)
-        self._moments, self._n_missing = Moments.empty(0, len(self._table.columns)), 0
+        self._table: MeasurementTable = MeasurementTable.learn(rows.X)
+        self._moments: Moments = Moments.empty(0, len(self._table.columns))
+        self._n_missing: int = 0
         return self._encode_more(rows)
 
     def _encode_more(self, rows: Rows) -> Measured:
@@ -81,8 +82,8 @@ class MeasurementModel(Updatable):
         count, mean = self._moments.count, self._units.standard_means(self._moments)
         for position, rows in rows_by_domain(domain).items():
             seen = not prior and position < len(count)
-            statistics = (count[position], mean[position]) if seen else (0, np.zeros_like(mean[0]))
-            gaussians = self._domain_draws(draws, position, *statistics, at_most)
+            n, average = (count[position], mean[position]) if seen else (0, np.zeros_like(mean[0]))
+            gaussians = self._domain_draws(draws, position, n, average, at_most)
             if not prior:
                 # Columns are centred on the mean of all rows, which is itself only so certain.
                 doubt = np.maximum(gaussians.mean_doubt, 1 / count.sum())

@@ -37,7 +37,7 @@ def report_factors(
         {
             "status": np.select([users > 1, users == 1], [SHARED, PRIVATE], UNUSED),
             "used_by": [_listed(used.index[column]) for _, column in used.items()],
-            "variance": variance.max() if target is None else variance.loc[target],
+            "variance": variance.loc[target] if target in variance.index else variance.max(),
             "leading_features": [_leading(row) for _, row in loadings.iterrows()],
         },
         index=probability.columns,
@@ -46,7 +46,7 @@ def report_factors(
     tally = factors["status"].value_counts().reindex([SHARED, PRIVATE, UNUSED], fill_value=0)
     summary = f"Factors: {', '.join(f'{count} {status}' for status, count in tally.items())}."
     sources = pd.DataFrame()
-    if target is not None and len(used) > 1:
+    if target in used.index and len(used) > 1:
         own = used.loc[target]
         summary += f" The target uses {own.sum()}, and shares {(own & (users > 1)).sum()} of them."
         sources = _sources(target, used, variance)
