@@ -16,6 +16,8 @@ from bayes_transfer.inference.limits import require_memory
 MOMENTUM = 0.75
 # Self-shares and tables change slowly, and each costs about as much as a sweep.
 REFRESH_EVERY = 3
+# Tiny corpora can cycle for ever, so from this sweep momentum ends and self-shares stay fixed.
+_CALM_FROM = 300
 # Float32 copies of the variables: point, counts, own, parameters, and gradients by chunk.
 _COPIES = 10
 
@@ -62,17 +64,18 @@ class Sweeper:
     def sweep(self) -> float:
         """Update every variable, and return the share of tokens that changed their assignment."""
         refresh = self.sweeps % REFRESH_EVERY == 1
-        momentum = MOMENTUM if self.sweeps > 1 else 0.0
+        momentum = MOMENTUM if 1 < self.sweeps < _CALM_FROM else 0.0
         if refresh and self.hierarchy.parents:
             self.hierarchy.update(self.factors, self.points)
             self.hierarchy.set_priors(self.factors, self.points)
         thetas = self.likelihood.thetas(self.points)
-        if refresh:
+        probed = refresh and self.sweeps < _CALM_FROM
+        if probed:
             self._probe(thetas)
         gradients = added(self._gradients(thetas))
 
         def step(name: str) -> tuple[float, float]:
-            return self.simplexes[name].step(gradients[name], momentum, refresh)
+            return self.simplexes[name].step(gradients[name], momentum, probed)
 
         moved, total = np.reshape(list(self._mapper(step, gradients)), (-1, 2)).sum(axis=0)
         if not np.isfinite(total):

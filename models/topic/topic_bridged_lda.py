@@ -227,7 +227,7 @@ class TopicBridgedLDA(TopicClassifier):
         if not self._guided:
             fitted = self._fitted(data)
             return self._lda(data.counts if fitted.all() else data.counts[fitted])
-        weights = np.where(data.labelled_sources(self._target), self.source_weight, 1)
+        weights = np.where(data.labelled_sources(self._target), self.source_weight, 1.0)
         counts = sparse.diags(weights) @ self._evened(data.counts)
         if self.supervision == "links":
             links = sample_links(data.labels, self._rng())

@@ -102,6 +102,13 @@ def test_target_texts_never_change_the_topics_of_lda_features():
     np.testing.assert_array_equal(one.components_, two.components_)
 
 
+@pytest.mark.parametrize("n_topics", [3, 20])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tiny_corpus_converges(seed, n_topics):
+    counts = simulate(random_state=seed, n_documents=3, n_tokens=4).X.drop(columns="domain")
+    assert bt.LDAFeatures(n_topics=n_topics, random_state=seed).fit(counts).diagnostics().ok
+
+
 def test_without_labels_it_is_lda():
     counts = simulate(random_state=0).X.drop(columns="domain").to_numpy()
     model = bt.TopicBridgedLDA(n_topics=4, random_state=0).fit(counts)
