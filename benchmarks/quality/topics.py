@@ -47,6 +47,9 @@ def bridge() -> None:
         known = counts[:, counts[~target].getnnz(axis=0) > 0]
         guesses = MultinomialNB().fit(known[~target], y[~target]).predict(known[target])
         row = {"data": data, "naive Bayes": np.mean(guesses == truth)}
+        damped = known.log1p() / np.log(2)
+        baseline = MultinomialNB().fit(damped[~target], y[~target])
+        row["naive Bayes, damped"] = baseline.score(damped[target], truth)
         for _ in range(SELF_TRAINING_ROUNDS):
             labels = y.copy()
             labels[target] = guesses

@@ -96,7 +96,7 @@ def _step(
         ahead = count + momentum * change
         ahead = ahead if ahead > quarter * count else quarter * count
         point[entry] = (first if uniform else prior[entry]) + (one - own[entry]) * ahead
-    return moved, total
+    return float(moved), float(total)
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")

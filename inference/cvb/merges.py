@@ -44,7 +44,7 @@ class Merger:
             held.data *= rng.binomial(tokens, HELD_OUT_SHARE) / tokens.clip(min=1)
             passes.counts = passes.counts - held
             held.eliminate_zeros()
-            self._held_out.append(HeldOut(*held.tocoo().coords, held.data))
+            self._held_out.append(HeldOut(held.tocoo().row, held.indices, held.data))
 
     @property
     def finished(self) -> bool:
@@ -70,16 +70,17 @@ class Merger:
             (np.ascontiguousarray(theta), np.ascontiguousarray(likelihood.without_retired(phi)))
             for theta, phi in zip(likelihood.thetas(means), likelihood.phis(means), strict=True)
         ]
-        sizes = sum(
+        sizes: Any = sum(
             whole.sum(axis=1).A1 @ theta
             for whole, (theta, _) in zip(self._whole, operands, strict=True)
         )
         pairs = _neighbours(np.vstack([phi for _, phi in operands]), likelihood.retired)
         shares = (sizes[pairs[:, 0]] / sizes[pairs].sum(axis=1)).astype(np.float32)
-        change, variance = sum(
+        changes: Any = sum(
             _changes(theta, phi, held, pairs, shares)
             for (theta, phi), held in zip(operands, self._held_out, strict=True)
         )
+        change, variance = changes
         merged: set[int] = set()
         for pair in np.argsort(-change):
             if change[pair] >= -np.sqrt(variance[pair]) and merged.isdisjoint(pairs[pair]):

@@ -57,7 +57,7 @@ def summands(term: Any, weight: Any = 1.0) -> Iterator[Any]:
         matrix = sparse.csr_matrix((counts, columns, starts), (len(starts) - 1, int(n_columns)))
         yield Block(_uncast(inputs[0]), _uncast(inputs[1]).T, matrix)
     elif isinstance(op, scalar.Log) and (cells := _cells(inputs[0])):
-        yield _block(*cells, weight)
+        yield _block(weight, *cells)
     else:
         yield (term * np.asarray(weight, "float32")).sum()
 
@@ -72,7 +72,7 @@ def _covers(variable: Any, coefficients: np.ndarray) -> bool:
     return all(size != 1 or other == 1 for size, other in sizes)
 
 
-def _cells(probability: Any) -> tuple[Any, Any, np.ndarray, np.ndarray] | None:
+def _cells(probability: Any) -> tuple[Any, ...] | None:
     """Theta, phi, rows and columns that make `probability` Σ_k theta[rows, k] phi[columns, k]."""
     op = operation(probability)
     inputs = probability.owner.inputs if probability.owner else []
@@ -111,7 +111,12 @@ def _gathered(matrix: Any) -> tuple[Any, np.ndarray | None]:
     if index and source.owner.inputs[0].ndim == 2:
         table = source.owner.inputs[0]
         along, across = (*index, _WHOLE)[:2][:: -1 if transposed else 1]
-        if across is _WHOLE and np.ndim(along) == 1 and (size := table.type.shape[transposed]):
+        if (
+            across is _WHOLE
+            and isinstance(along, np.ndarray)
+            and along.ndim == 1
+            and (size := table.type.shape[transposed])
+        ):
             return table.T if transposed else table, np.arange(size)[along]
     size = matrix.type.shape[0]
     return matrix, None if size is None else np.arange(size)
@@ -139,7 +144,7 @@ def _is_transposed(matrix: Any) -> bool:
     return isinstance(op, DimShuffle) and op.input_ndim == 2 and op.new_order == (1, 0)
 
 
-def _block(theta: Any, phi: Any, rows: np.ndarray, columns: np.ndarray, weight: Any) -> Block:
+def _block(weight: Any, theta: Any, phi: Any, rows: np.ndarray, columns: np.ndarray) -> Block:
     counts = np.broadcast_to(weight, rows.shape)
     seen = counts != 0
     shape = (theta.type.shape[0], phi.type.shape[0])

@@ -216,9 +216,14 @@ class TopicBridgedLDA(TopicClassifier):
 
     def _lda(self, counts: sparse.csr_matrix, **parts: Any) -> pm.Model:
         alpha, eta = CLASS_PRIORS if self._guided else PLAIN_PRIORS
-        settings = {"alpha": self.alpha or alpha, "eta": self.eta or eta}
-        settings |= {"words": self._vocabulary.words, "n_topics": len(self._topic_class)}
-        return topic_bridged_lda(counts, **settings, **parts)
+        return topic_bridged_lda(
+            counts,
+            words=self._vocabulary.words,
+            n_topics=len(self._topic_class),
+            alpha=self.alpha or alpha,
+            eta=self.eta or eta,
+            **parts,
+        )
 
     def _model_of_new(self, corpus: Corpus) -> pm.Model:
         return self._lda(self._evened(corpus.counts) if self._guided else corpus.counts)
