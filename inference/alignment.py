@@ -61,6 +61,9 @@ def _by_component(variable: xr.Variable, dim: str) -> np.ndarray:
 
 
 def _moved(variable: xr.Variable, moves: np.ndarray, dim: str) -> xr.Variable:
-    ordered = variable.transpose("chain", "draw", dim, ...)
-    values = moves.astype(variable.dtype) @ _by_component(variable, dim)
+    ordered = variable.transpose("chain", "draw", ..., dim)
+    values = (
+        ordered.to_numpy().reshape(len(moves), -1, moves.shape[-1])
+        @ moves.astype(variable.dtype).mT
+    )
     return ordered.copy(data=values.reshape(ordered.shape)).transpose(*variable.dims)

@@ -1,13 +1,12 @@
-"""Run one side of a comparison in a process of its own, on a given number of cores."""
+"""Run one side of a comparison in a process of its own, on a given number of cores. Linux only."""
 
 import multiprocessing
 import os
-import resource
-import sys
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -46,11 +45,13 @@ def isolated(job: Callable[..., Any], *args: Any, cores: int, cold: bool = False
 
 def peak_megabytes() -> float:
     """This process's peak memory so far. Subtract a reading taken after imports."""
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / (2**20 if sys.platform == "darwin" else 2**10)
+    # getrusage would report the parent's peak, which a new process inherits.
+    (line,) = (
+        each for each in Path("/proc/self/status").read_text().splitlines() if "VmHWM" in each
+    )
+    return int(line.split()[1]) / 1024
 
 
 def _pinned(job: Callable[..., Any], args: tuple[Any, ...], cores: int) -> Any:
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     return job(*args)
