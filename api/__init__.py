@@ -25,6 +25,10 @@ _PACKAGES = ("blocks", "datasets", "estimators", "evaluation", "inference", "mod
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return [*_HOMES, *_model_classes()]
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("bayes-transfer")
     if name in _PACKAGES:
         return importlib.import_module(f"{__name__}.{name}")
     if name in _HOMES:
@@ -35,7 +39,7 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*_HOMES, *_PACKAGES, *_model_classes()]
+    return [*__getattr__("__all__"), *_PACKAGES]
 
 
 def _model_classes() -> dict[str, Any]:

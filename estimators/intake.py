@@ -1,5 +1,7 @@
 """How an estimator takes its options, and turns `X`, `y` and domains into rows."""
 
+import inspect
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, dataclass_transform
@@ -12,6 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from bayes_transfer.estimators.domains import domain_positions, learn_domains
 from bayes_transfer.estimators.frames import Rows, as_column, as_table, column, is_frame
 
+_PARAMETERS = "Parameters\n----------\n"
+
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
 class Options(BaseEstimator):
@@ -23,6 +27,23 @@ class Options(BaseEstimator):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         dataclass(cls, kw_only=True, repr=False, eq=False)
         super().__init_subclass__(**kwargs)
+        if "paper" in vars(cls):
+            cls.__doc__ = _with_every_option(cls)
+
+
+def _with_every_option(model: type) -> str:
+    """A model's docstring with its ancestors' options too, so that `help` lists them all."""
+    entries: dict[str, str] = {}
+    options = inspect.signature(model).parameters
+    for each in model.__mro__[: model.__mro__.index(Options)]:
+        section = inspect.cleandoc(each.__doc__ or "").partition(_PARAMETERS)[2].split("\n\n")[0]
+        for names, text in re.findall(r"^(\w.*)\n((?: .*\n?)+)", section, re.MULTILINE):
+            if any(name in options for name in names.split(", ")):
+                entries.setdefault(names, text.rstrip())
+    story = inspect.cleandoc(model.__doc__ or "").partition(_PARAMETERS)[0].rstrip()
+    return f"{story}\n\n{_PARAMETERS}" + "\n".join(
+        f"{names}\n{text}" for names, text in entries.items()
+    )
 
 
 class Intake(Options):

@@ -68,12 +68,15 @@ def report_evidence(
     sources = pd.DataFrame(
         {"relevance": (1 + np.tanh(log_odds / 2)) / 2, "log_bayes_factor": log_odds}
     ).rename_axis("source")
+    if sources.empty:
+        summary = "There are no sources to borrow from."
+        return TransferReport(target, summary, CANNOT_TELL, 0.0, sources=sources, notes=notes)
     gains = evidence.row_gains
     low, high = np.quantile(evidence.borrowed_rows, [0.05, 0.95])
-    can_judge = evidence.n_labelled > 0 and len(sources) > 0
+    can_judge = evidence.n_labelled > 0
     return TransferReport(
         target=target,
-        summary=_sentence(evidence, len(sources)),
+        summary=_sentence(evidence),
         verdict=verdict_for(evidence.log_bayes_factor) if can_judge else CANNOT_TELL,
         log_bayes_factor=float(evidence.log_bayes_factor) if can_judge else 0.0,
         gain=float(gains.mean()) if len(gains) else math.nan,
@@ -86,9 +89,7 @@ def report_evidence(
     )
 
 
-def _sentence(evidence: Evidence, n_sources: int) -> str:
-    if not n_sources:
-        return "There are no sources to borrow from."
+def _sentence(evidence: Evidence) -> str:
     if not evidence.n_labelled:
         return (
             "The target has no labelled rows, so nothing shows whether it follows the sources. "

@@ -99,6 +99,13 @@ def test_the_default_fit_passes_its_diagnostics(name):
 
 
 @every_model
+def test_its_docstring_explains_every_option(name):
+    explained = getattr(bt, name).__doc__.partition("Parameters\n")[2]
+    headings = ", ".join(line for line in explained.splitlines() if not line.startswith(" "))
+    assert set(unfitted(name).get_params()) <= set(headings.split(", "))
+
+
+@every_model
 def test_it_is_a_pymc_model_before_fitting(name):
     split, model = simulated(name), unfitted(name)
     assert "pm.Model(" in model.model_code()
