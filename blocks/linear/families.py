@@ -75,7 +75,9 @@ class Normal(Family):
 
     @classmethod
     def learn(cls, y: Array, size: Array) -> Self:
-        return cls(float(y.mean()), float(y.std() if np.ptp(y) else abs(y.mean()) or 1))
+        # A few outcomes may lie close together by chance, so their sd is taken generously.
+        unit = y.std(ddof=1) * (len(y) + 1) / (len(y) - 1) if np.ptp(y) else abs(y.mean()) or 1
+        return cls(float(y.mean()), float(unit))
 
     def level(self, total: Array, size: Array) -> Array:
         return total / np.maximum(size, 1)

@@ -15,7 +15,7 @@ def most_informative(
     """The positions of up to n rows, chosen greedily, and how much each one helps.
 
     Doubt is the posterior variance of the pool's predictors, weighted by how much each matters to
-    its outcome: about twice the log loss that more data could still remove (Cohn 1996). Each
+    its outcome: about twice the log loss that more data could still remove. Each
     choice shrinks the covariance as its label would, so that a batch does not repeat itself.
     """
     (rows, features), outputs = pool.X.shape, family.outputs

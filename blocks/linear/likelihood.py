@@ -1,8 +1,8 @@
 """Each domain's likelihood as a Gaussian site: exact for normal outcomes, and matched for others.
 
 A matched site has the true log likelihood's value, gradient and curvature, each averaged over the
-domain's posterior. That is the fixed point of Gaussian variational inference (Opper and
-Archambeau 2009); unlike an expansion at the mode, it does not bias small domains.
+domain's posterior. That is the fixed point of Gaussian variational inference, which biases small
+domains far less than an expansion at the mode.
 """
 
 from dataclasses import dataclass, replace
@@ -13,13 +13,15 @@ from typing import Self
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
-from bayes_transfer.blocks.linear.families import Family, Normal
+from bayes_transfer.blocks.linear.families import Family, Normal, Poisson
 from bayes_transfer.blocks.linear.sites import Array, Gaussians, Sites, Stack, Update
 
 MAX_STEPS = 40
 # Matching has settled when nothing moves by more than this many posterior sds.
 SETTLED = 0.05
 _DAMPING, _LARGEST_STEP = 0.7, 3.0
+# No row's site may peak further than this from its predictor.
+_FARTHEST_PULL = 200
 # The least noise that normal outcomes are granted, in units: an exact fit must keep some spread.
 _LEAST_NOISE = 1e-3
 
@@ -88,7 +90,10 @@ class Likelihood:
         nodes, masses = _quadrature(mean, cov)
         arguments = self._y, self._size, nodes, np.exp(at.log_sigma[self._domain, None])
         value = np.tensordot(masses, self.family.log_likelihood(*arguments), 1)
-        score, curvature = (np.tensordot(masses, d, 1) for d in self.family.derivatives(*arguments))
+        scores, curvatures = self.family.derivatives(*arguments)
+        score, curvature = np.tensordot(masses, scores, 1), np.tensordot(masses, curvatures, 1)
+        if not self.family.identity_link:
+            curvature = _steady_curvature(score, scores, nodes - mean, masses)
         precision, shift = self._in_weights(score + np.matvec(curvature, mean), curvature)
         fresh = Sites(precision, shift, *np.zeros((4, len(self))))
         constant = self._totals(value) - fresh.expected(at.mean, at.cov)
@@ -105,7 +110,7 @@ class Likelihood:
         precision = np.maximum((2 * middle - below - above) / step**2, np.abs(slope))
         return precision, slope + precision * centre
 
-    def approach(self, at: Gaussians, posterior: Update) -> tuple[Gaussians, float]:
+    def approach(self, at: Gaussians, posterior: Update, count: int) -> tuple[Gaussians, float]:
         """A safe step from `at` towards the posterior, and how many sds away that was."""
         gap = posterior.mean - at.mean
         sd = np.sqrt(np.diagonal(posterior.cov, axis1=1, axis2=2).clip(0))
@@ -113,22 +118,20 @@ class Likelihood:
         if self.conjugate:
             return replace(at, mean=posterior.mean, cov=posterior.cov), distance
         if not self.family.identity_link:
-            by_output = gap.reshape(len(self), -1, self.family.outputs)
-            moves = [
-                np.abs(s.X @ g).max(initial=0) for s, g in zip(self.samples, by_output, strict=True)
-            ]
-            gap = gap / np.maximum(1, np.array(moves) / _LARGEST_STEP)[:, None]
-        cov = at.cov + _DAMPING * (posterior.cov - at.cov)
-        return replace(at, mean=at.mean + _DAMPING * gap, cov=cov), distance
+            gap = gap / np.array([*map(self._overshoot, self.samples, at.mean, gap)])[:, None]
+        # What has not settled after many steps is usually swinging, so shorten them.
+        damping = _DAMPING / (1 + (count / 25) ** 2)
+        cov = at.cov + damping * (posterior.cov - at.cov)
+        return replace(at, mean=at.mean + damping * gap, cov=cov), distance
 
     def settle(self, prior: Gaussians) -> tuple[Sites, Gaussians]:
         """Each domain's sites and posterior under a prior of its own."""
         at = replace(prior, cov=0 * prior.cov)
         sigma_precision, sigma_shift = np.zeros((2, len(self)))
-        for _ in range(MAX_STEPS):
+        for count in range(MAX_STEPS):
             sites = self.sites(at)
             posterior = sites.given(at.log_sigma).update(prior)
-            at, distance = self.approach(at, posterior)
+            at, distance = self.approach(at, posterior, count)
             if self.family.has_sigma:
                 sigma_precision, sigma_shift = self.sigma_site((np.ones(1), at))
                 at, moved = self.update_sigma(at, sigma_precision, sigma_shift, prior)
@@ -162,6 +165,12 @@ class Likelihood:
             sigma_precision=sites.sigma_precision + precision,
             sigma_shift=sites.sigma_shift + shift,
         )
+
+    def _overshoot(self, sample: Sample, mean: Array, gap: Array) -> float:
+        """How many times too long a step is. A chance near 0 or 1 can move further than a rate."""
+        predictor, move = np.abs(sample.predictors(np.array([mean, gap]))).max(axis=-1)
+        allowed = _LARGEST_STEP + (0 if isinstance(self.family, Poisson) else predictor)
+        return (move / allowed).max(initial=1)
 
     def _expected(self, at: Gaussians, log_sigmas: Array) -> Array:
         """The rows' log likelihood averaged over the weights, for several log sigmas of each."""
@@ -217,6 +226,24 @@ def _quadrature(mean: Array, cov: Array) -> tuple[Array, Array]:
     outputs = mean.shape[1]
     if outputs == 1:
         points, masses = hermegauss(5)
-        return mean + points[:, None, None] * np.sqrt(cov[:, 0].clip(0)), masses / masses.sum()
+        return mean + points[:, None, None] * np.sqrt(cov[:, 0].clip(1e-8)), masses / masses.sum()
     axes = np.moveaxis(np.linalg.cholesky(outputs * cov + 1e-9 * np.eye(outputs)), -1, 0)
     return mean + np.concatenate([axes, -axes]), np.full(2 * outputs, 1 / (2 * outputs))
+
+
+def _steady_curvature(score: Array, scores: Array, offsets: Array, masses: Array) -> Array:
+    """The score's slope across the nodes, which is the mean curvature by Stein's identity.
+
+    A row with extreme features has nodes far apart, and its curvature at each of them is zero.
+    """
+    change, spread = (
+        np.einsum("k,kna,knb->nab", masses, offsets, each) for each in (scores, offsets)
+    )
+    if score.shape[1] == 1:
+        curvature = np.maximum(-change / spread, 1e-12)
+    else:
+        slope = np.linalg.solve(spread, change)
+        sizes, axes = np.linalg.eigh(-(slope + slope.mT) / 2)
+        curvature = axes * sizes.clip(1e-12)[:, None] @ axes.mT
+    size = np.linalg.norm(score, axis=1)[:, None, None] + 1e-300
+    return curvature + score[:, :, None] * score[:, None, :] / (size * _FARTHEST_PULL)

@@ -14,8 +14,9 @@ from bayes_transfer.blocks.linear.likelihood import MAX_STEPS, SETTLED, Likeliho
 from bayes_transfer.blocks.linear.sites import Array, Gaussians, Sites, Update
 
 TYPICAL_SIGMA_SPREAD = 0.15
-# The beta prior on the share of sources that are outliers.
-OUTLIER_SHARE_PRIOR = (2.0, 38.0)
+# The beta prior on the share of sources that are outliers. A looser one lets a whole cluster of
+# sources leave at once, which gives the posterior a second mode.
+OUTLIER_SHARE_PRIOR = (4.0, 156.0)
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Pilot:
         What `centres.information` would be with no scatter.
     log_sigma, sigma_estimate, sigma_precision
         Each domain's log sigma, and what its own rows say of that.
+    unsettled
+        How far the last step still moved any domain, in posterior sds.
     """
 
     sites: Sites
@@ -57,6 +60,7 @@ class Pilot:
     log_sigma: Array
     sigma_estimate: Array
     sigma_precision: Array
+    unsettled: float
 
 
 def run_pilot(likelihood: Likelihood, layout: Layout, members: Membership) -> Pilot:
@@ -68,7 +72,7 @@ def run_pilot(likelihood: Likelihood, layout: Layout, members: Membership) -> Pi
     outlier, slope_size, share = at, layout.slope_unit, _outlier_share(np.zeros(0))
     sigma_site, log_sigma = (np.zeros(len(power)), np.zeros(len(power))), at.log_sigma
 
-    for _ in range(MAX_STEPS):
+    for count in range(MAX_STEPS):
         sd = np.where(layout.borrowed, np.outer(members.scatters, spread), members.own_sd)
         prior = replace(layout.own_prior(sd, 0), mean=means[task])
         sites, log_sigma = likelihood.sites(at), at.log_sigma
@@ -88,9 +92,9 @@ def run_pilot(likelihood: Likelihood, layout: Layout, members: Membership) -> Pi
         )
         means, slope_size, old = centres.mean, _slope_size(centres, layout), spread
         spread = _spread(posterior, prior, centres.cov[task], follows, layout)
-        at, distance = likelihood.approach(at, posterior)
+        at, distance = likelihood.approach(at, posterior, count)
         if has_sigma:
-            outlier, _ = likelihood.approach(outlier, alone)
+            outlier, _ = likelihood.approach(outlier, alone, count)
             sigma_site = likelihood.sigma_site((follows, at), (1 - follows, outlier))
             typical = _sigma_population(at, heard, own_prior)
             at, moved = likelihood.update_sigma(at, *sigma_site, typical, power)
@@ -110,6 +114,7 @@ def run_pilot(likelihood: Likelihood, layout: Layout, members: Membership) -> Pi
         log_sigma=log_sigma,
         sigma_estimate=np.divide(shift, precision, out=log_sigma.copy(), where=precision > 0),
         sigma_precision=power * precision,
+        unsettled=distance,
     )
 
 

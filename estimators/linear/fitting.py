@@ -5,6 +5,7 @@ first is what lets them judge the sources, and lets a new fold or sample reuse t
 """
 
 import copy
+import warnings
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -24,6 +25,7 @@ from bayes_transfer.estimators.linear.data import DomainSummaries, LinearData
 from bayes_transfer.estimators.linear.design import INTERCEPT
 from bayes_transfer.estimators.linear.encoding import LinearEncoding
 from bayes_transfer.estimators.linear.hierarchy import Hierarchy
+from bayes_transfer.inference.diagnostics import InferenceWarning
 from bayes_transfer.inference.priors import describe_priors, with_priors
 from bayes_transfer.inference.runner import Fit
 from bayes_transfer.inference.settings import ADVI, NUTS, Settings
@@ -38,6 +40,10 @@ _FEW_SOURCES = 20
 _MOST_KEPT = 3e7
 # Diagnostics are slow, so they judge a sample of each long variable.
 _JUDGED_WEIGHTS, _JUDGED_OTHERS = 30, 8
+_UNSETTLED = (
+    "The Gaussian match to some source's likelihood did not settle; look for extreme values in the "
+    "features or the outcome, and transform or drop them."
+)
 _PARTLY_CORRECTED = (
     "The target has too many weights for its rows to correct its Gaussian approximation in full, "
     "so its intervals may be a little narrow."
@@ -76,6 +82,9 @@ class LinearFitting(LinearEncoding):
             pilot, fit = copy.deepcopy(recent)
         else:
             pilot, fit = data.pilot, self._run(self._model_for(data), data)
+            if pilot.unsettled > 1 and not data.likelihood.conjugate:
+                fit.diagnostics.problems.append(_UNSETTLED)
+                warnings.warn(f"This fit failed its diagnostics. {_UNSETTLED}", InferenceWarning, 2)
             if fit.diagnostics.ok and not self.priors and data.frozen.precision.nbytes < _MOST_KEPT:
                 self._recent_sources[key] = copy.deepcopy((pilot, fit))
         kept = pilot.sites, pilot.own_sites, pilot.follows

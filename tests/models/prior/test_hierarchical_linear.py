@@ -129,6 +129,13 @@ def test_several_classes_borrow_and_their_effects_sum_to_zero():
     np.testing.assert_allclose(model.effects()["mean"].groupby("term").sum(), 0, atol=1e-9)
 
 
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_features_with_extreme_values_still_settle(n_classes):
+    split = Classifier.simulate(1, 1, n_classes=n_classes)
+    X = split.X.assign(x0=np.exp(2 * split.X["x0"]), x1=np.exp(2 * split.X["x1"]))
+    assert Classifier(**split.arguments, random_state=0).fit(X, split.y).diagnostics().ok
+
+
 def test_an_unseen_domain_follows_its_own_task():
     split = Regressor.simulate(1, 0)
     tasks = {f"source {s}": "up" if s <= 4 else "down" for s in range(1, 9)}

@@ -52,7 +52,7 @@ def test_historical_controls_give_the_robust_meta_analytic_posterior(responders)
     follower = stats.norm.pdf(log_odds, mean[:, None], tau[:, None]) * step
     vague = stats.norm.pdf(log_odds, centre, 2) * step
     likelihood = stats.binom.pmf(y[:, None], arms[["n"]], expit(log_odds))
-    shares = stats.beta(2, 38).ppf(np.arange(0.025, 1, 0.05))[:, None, None]
+    shares = stats.beta(4, 156).ppf(np.arange(0.025, 1, 0.05))[:, None, None]
     sources = (1 - shares) * (follower @ likelihood[:-1].T) + shares * (likelihood[:-1] @ vague)
     hyper = (
         stats.norm.pdf(mean, centre, 5)
