@@ -9,8 +9,11 @@ def stacked(draws: xr.Dataset, most: int | None = None) -> dict[str, np.ndarray]
     total = draws.sizes["chain"] * draws.sizes["draw"]
     step = 1 if most is None else -(-total // most)
     thinned = {str(name): each.to_numpy()[:, ::step] for name, each in draws.data_vars.items()}
+    # Contiguous, or else `take` would copy the whole array for every batch of rows.
     return {
-        name: each.reshape(each.shape[0] * each.shape[1], *each.shape[2:]).astype("f4", copy=False)
+        name: np.ascontiguousarray(each, np.float32).reshape(
+            each.shape[0] * each.shape[1], *each.shape[2:]
+        )
         for name, each in thinned.items()
     }
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayes_transfer.inference.gibbs.domains import draw_intercepts, draw_noise
-from bayes_transfer.inference.gibbs.members import BATCH, draw_members
+from bayes_transfer.inference.gibbs.members import BATCH, draw_members, rescale_noise
 from bayes_transfer.inference.gibbs.passes import empty_table, fill_table, passes_for
 from bayes_transfer.inference.gibbs.populations import draw_populations
 from bayes_transfer.inference.gibbs.reading import Factorisation
@@ -13,8 +13,8 @@ from bayes_transfer.inference.gibbs.scalars import RELAXATION
 from bayes_transfer.inference.gibbs.state import Cells, Side
 from bayes_transfer.inference.gibbs.symmetries import mix_factors, shift_factors
 
-# Far from the posterior, overrelaxation would only swing from one side of it to the other.
-_PLAIN_SWEEPS = 1
+# Rescaling the noise costs several solves. Large data need it least, and get it most rarely.
+_RATINGS_PER_RESCALING = 5000
 
 
 class Workspace:
@@ -40,6 +40,7 @@ class Chain:
         self._item_work = Workspace(self.items, problem.item_cells)
         self._quadratics, self._residuals = passes_for(self._user_work.table.shape[1])
         self._rng, self._sweeps = rng, 0
+        self._rescale_every = 2 + problem.n_ratings // _RATINGS_PER_RESCALING
 
     def sweep(self) -> None:
         self._update(self._item_work, self._user_work)
@@ -71,27 +72,33 @@ class Chain:
         fill_table(partners, other.table, True)
         own.slope.fill(0)
         own.curvature.fill(0)
-        self._quadratics(
-            own.cells,
-            own.table,
-            other.table,
-            side.weight,
-            partners.weight,
-            domains,
-            own.slope,
-            own.curvature,
-        )
+        tables, quadratic = (own.table, other.table), (own.slope, own.curvature)
+        self._quadratics(own.cells, *tables, side.weight, partners.weight, domains, *quadratic)
+
+        # Far from the posterior, overrelaxation would only swing from one side of it to the other.
+        relaxation = RELAXATION if self._sweeps else 0.0
+        if (self._sweeps + 1) % self._rescale_every == 0:
+            self._rescale_noise(own, other)
+            relaxation = 0.0
         rng.standard_normal(dtype=np.float32, out=own.normals)
-        relaxation = RELAXATION if self._sweeps >= _PLAIN_SWEEPS else 0.0
-        draw_members(side, own.slope, own.curvature, own.normals, own.give, relaxation)
-        draw_populations(side, self.users, is_users, own.slope, own.curvature, own.give, rng)
+        draw_members(side, *quadratic, own.normals, own.give, relaxation)
+        draw_populations(side, self.users, is_users, *quadratic, own.give, rng)
 
         fill_table(side, own.table, False)
         fill_table(partners, other.table, True)
-        sums = self._residuals(
-            own.cells, own.table, other.table, partners.weight, domains.intercept
-        )
+        sums = self._residuals(own.cells, *tables, partners.weight, domains.intercept)
         if is_users:
             draw_noise(domains, side, own.cells, sums, rng)
         draw_intercepts(domains, side, own.cells, sums, rng)
         shift_factors(side, partners, rng)
+
+    def _rescale_noise(self, own: Workspace, other: Workspace) -> None:
+        cells, domains = own.cells, self.domains
+        sums = self._residuals(cells, own.table, other.table, other.side.weight, domains.intercept)
+        noise = domains.noise.repeat(np.diff(cells.domain_starts))
+        misfit = (sums[2] * own.side.weight[cells.member] / noise**2).sum()
+        weight = rescale_noise(
+            own.side, own.slope, own.curvature, domains, misfit, len(cells.rating), self._rng
+        )
+        own.slope *= weight
+        own.curvature *= weight

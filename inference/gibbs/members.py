@@ -1,9 +1,12 @@
 """Draw each member's whole vector from its Gaussian conditional: one small Cholesky solve each."""
 
+import math
+from typing import Any
+
 import numpy as np
 
-from bayes_transfer.inference.gibbs.scalars import helper, kernel
-from bayes_transfer.inference.gibbs.state import Side
+from bayes_transfer.inference.gibbs.scalars import helper, kernel, slice_step, tabulated
+from bayes_transfer.inference.gibbs.state import Domains, Side
 
 # This many members are solved side by side, one in each vector lane.
 BATCH = 64
@@ -25,21 +28,11 @@ def draw_members(
     """
     size, n_members = side.deviation.shape
     overshoot, fresh_share = np.float32(1 - relaxation), np.float32(np.sqrt(1 - relaxation**2))
-    prior = np.empty(size, np.float32)
-    for k in range(size):
-        prior[k] = side.scale[k] ** -2
     factor = np.empty((size, size, BATCH), np.float32)
     step = np.empty((size, BATCH), np.float32)
     for start in range(0, n_members, BATCH):
         first, filled = np.uint64(start), min(BATCH, n_members - start)
-        _factorise(curvature, first, prior, factor)
-
-        for k in range(size):
-            for b in range(BATCH):
-                step[k, b] = slope[k, _at(first, b)]
-            for b in range(filled):
-                step[k, b] -= prior[k] * side.deviation[k, _at(first, b)]
-        _solve_lower(factor, step)
+        _half_solve(side, slope, curvature, start, 1.0, factor, step)
         for k in range(size):
             for b in range(BATCH):
                 fresh = fresh_share * normals[k, _at(first, b)]
@@ -64,14 +57,66 @@ def draw_members(
                 give[k, _at(first, b)] = step[k, b] / step[0, b]
 
 
+@kernel
+def rescale_noise(
+    side: Side,
+    slope: np.ndarray,
+    curvature: np.ndarray,
+    domains: Domains,
+    misfit: float,
+    n_ratings: int,
+    rng: np.random.Generator,
+) -> float:
+    """Scale all the noise with the members integrated out; they must be drawn afresh next.
+
+    With few ratings per member the factors can pass for noise, and given them it could hardly move.
+    `misfit` is the sum of squared standardised errors. Returns the factor for the precisions.
+    """
+    given = (side, slope, curvature, domains, misfit, n_ratings)
+    step = slice_step(_log_density_of_rescaling, given, rng)
+    for d in range(len(domains.noise)):
+        domains.noise[d] *= math.exp(step)
+    return math.exp(-2 * step)
+
+
 @helper
-def _factorise(curvature: np.ndarray, first: int, prior: np.ndarray, factor: np.ndarray) -> None:
-    """The Cholesky factor of curvature + diag(prior), with its diagonal inverted."""
-    work = np.empty(BATCH, np.float32)
-    for k in range(len(prior)):
+def _log_density_of_rescaling(step: float, given: Any) -> float:
+    side, slope, curvature, domains, misfit, n_ratings = given
+    (size, n_members), weight = side.deviation.shape, math.exp(-2 * step)
+    total = -n_ratings * step - weight * misfit / 2
+    for d in range(len(domains.noise)):
+        total += tabulated(domains.noise_prior[d], math.log(domains.noise[d]) + step)
+    factor = np.empty((size, size, BATCH), np.float32)
+    solved = np.empty((size, BATCH), np.float32)
+    for start in range(0, n_members, BATCH):
+        _half_solve(side, slope, curvature, start, weight, factor, solved)
+        for b in range(min(BATCH, n_members - start)):
+            determinant = 1.0
+            for k in range(size):
+                total += solved[k, b] ** 2 / 2
+                determinant *= factor[k, k, b] / side.scale[k]
+            total += math.log(determinant)
+    return total
+
+
+@helper
+def _half_solve(
+    side: Side,
+    slope: np.ndarray,
+    curvature: np.ndarray,
+    start: int,
+    weight: float,
+    factor: np.ndarray,
+    solved: np.ndarray,
+) -> None:
+    """For one batch, whose likelihood is raised to `weight`, fill in the Cholesky factor L of the
+    precision, with its diagonal inverted, and L⁻¹ times the log posterior's slope."""
+    first, work = np.uint64(start), np.empty(BATCH, np.float32)
+    for k in range(len(solved)):
+        prior = np.float32(side.scale[k] ** -2)
         for m in range(k + 1):
             for b in range(BATCH):
-                work[b] = curvature[k, m, _at(first, b)]
+                work[b] = np.float32(weight) * curvature[k, m, _at(first, b)]
             for earlier in range(m):
                 for b in range(BATCH):
                     work[b] -= factor[k, earlier, b] * factor[m, earlier, b]
@@ -79,8 +124,11 @@ def _factorise(curvature: np.ndarray, first: int, prior: np.ndarray, factor: np.
                 for b in range(BATCH):
                     factor[k, m, b] = work[b] * factor[m, m, b]
         for b in range(BATCH):
-            # Only rounding can make the likelihood's part negative.
-            factor[k, k, b] = np.float32(1) / np.sqrt(max(work[b], np.float32(0)) + prior[k])
+            factor[k, k, b] = np.float32(1) / np.sqrt(max(work[b], np.float32(0)) + prior)
+            solved[k, b] = np.float32(weight) * slope[k, _at(first, b)]
+        for b in range(min(BATCH, side.deviation.shape[1] - start)):
+            solved[k, b] -= prior * side.deviation[k, _at(first, b)]
+    _solve_lower(factor, solved)
 
 
 @helper

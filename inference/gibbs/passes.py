@@ -11,6 +11,8 @@ from bayes_transfer.inference.gibbs.state import Cells, Domains, Side
 
 # This many rows of a member's curvature are summed at once, in registers.
 _TILE = 4
+# Raising the diagonal by more than its rounding error keeps a singular curvature valid.
+_RAISED = 1 + 1e-5
 
 
 def empty_table(side: Side) -> np.ndarray:
@@ -85,6 +87,7 @@ def passes_for(width: int) -> tuple[Any, Any]:
                 precision = np.float32(own_weight[i] / domains.noise[d] ** 2)
                 for row in range(size):
                     slope[row, i] += precision * sums[width, row]
+                    sums[row, row] *= np.float32(_RAISED)
                     for column in range(row + 1):
                         curvature[row, column, i] += precision * sums[row, column]
 

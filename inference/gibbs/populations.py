@@ -84,13 +84,22 @@ def _let_factors_follow_bias(
     A factor whose partners have a nonzero mean acts much like a bias, and would pin its scale.
     """
     size, n_members = side.deviation.shape
+    # This product has a closed form, but rounding in `give` would make that one wrong.
+    along = np.zeros((size, n_members), np.float32)
+    for k in range(size):
+        for m in range(size):
+            bend = curvature[max(k, m), min(k, m)]
+            for i in range(n_members):
+                along[k, i] += bend[i] * give[m, i]
     for k in range(1, size):
         prior = np.float32(side.scale[k] ** -2)
         for i in range(n_members):
             slope[0, i] += give[k, i] * (slope[k, i] - prior * side.deviation[k, i])
         for i in range(n_members):
-            curvature[0, 0, i] = max(curvature[0, 0, i] + give[k, i] * curvature[k, 0, i], 0)
-            curvature[k, 0, i] = -prior * give[k, i]
+            along[0, i] += give[k, i] * (along[k, i] + prior * give[k, i])
+            curvature[k, 0, i] = along[k, i]
+    for i in range(n_members):
+        curvature[0, 0, i] = max(along[0, i], np.float32(0))
 
 
 @helper

@@ -25,6 +25,8 @@ FREE = (*STANDARD, *GAUSSIAN, *SCALES, "log_shape", "user_weight")
 PER_RATING = ("user", "item", "domain")
 ROLES = (*FREE, *PER_RATING, "item_domain")
 
+# With less noise than this, single precision cannot solve for a member with few ratings.
+LEAST_NOISE = 0.02
 _ROWS_CHECKED = 100
 _TABLES: LRUCache[Hashable, np.ndarray] = LRUCache(maxsize=64)
 _CHECKED_GRAPHS: LRUCache[Hashable, bool] = LRUCache(maxsize=64)
@@ -62,6 +64,11 @@ class Factorisation:
             role: _table(variables[role], shapes[role], is_scale=role in SCALES)
             for role in (*SCALES, "log_shape")
         }
+        tables["noise"][:, np.log(LEAST_NOISE) > GRID] = -np.inf
+        for role, table in tables.items():
+            if (np.isfinite(table).sum(axis=1) < 3).any():
+                name = variables[role].name
+                raise UnsupportedModel(f"the prior on {name!r} is too narrow or too extreme")
         user, item, domain, item_domain = (
             _value(variables[role]) for role in (*PER_RATING, "item_domain")
         )
@@ -177,8 +184,6 @@ def _table(variable: Any, shape: tuple[int, ...], is_scale: bool) -> np.ndarray:
         with np.errstate(all="ignore"):
             density = _value(pm.logp(variable, points)).T + is_scale * GRID
         _TABLES[key] = np.where(np.isfinite(density), density, -np.inf)
-    if (np.isfinite(_TABLES[key]).sum(axis=1) < 3).any():
-        raise UnsupportedModel(f"the prior on {variable.name!r} is too narrow or too extreme")
     return np.array(np.broadcast_to(_TABLES[key], (int(np.prod(shape)), len(GRID))), order="C")
 
 

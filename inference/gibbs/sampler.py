@@ -11,7 +11,7 @@ import xarray as xr
 from bayes_transfer.inference.diagnostics import mixed
 from bayes_transfer.inference.draws import Draws, as_dataset
 from bayes_transfer.inference.gibbs.chain import Chain
-from bayes_transfer.inference.gibbs.reading import Factorisation
+from bayes_transfer.inference.gibbs.reading import LEAST_NOISE, Factorisation
 from bayes_transfer.inference.limits import require_memory
 from bayes_transfer.inference.progress import progress_bar
 from bayes_transfer.inference.settings import Gibbs
@@ -48,14 +48,15 @@ def run(
         ):
             sampler.advance(goal, f"Gibbs, on to {2 * goal:,} sweeps", progress)
             goal *= 2
-    return Draws(
-        posterior=as_dataset(model, sampler.kept.draws()),
-        groups={"identified": sampler.identified()},
-        notes=(
-            f"Each chain ran {warm_up + goal:,} sweeps, {warm_up:,} of them warm-up, and keeps "
-            f"{sampler.kept.count} evenly spaced draws.",
-        ),
-    )
+    draws = sampler.kept.draws()
+    notes = [
+        f"Each chain ran {warm_up + goal:,} sweeps, {warm_up:,} of them warm-up, and keeps "
+        f"{sampler.kept.count} evenly spaced draws."
+    ]
+    if draws[problem.names["noise"]].min() < 1.1 * LEAST_NOISE:
+        notes.append(f"The data have almost no noise; Gibbs holds its sd above {LEAST_NOISE}.")
+    groups = {"identified": sampler.identified()}
+    return Draws(as_dataset(model, draws), groups=groups, notes=tuple(notes))
 
 
 class Sampler:

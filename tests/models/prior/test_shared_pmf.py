@@ -141,3 +141,11 @@ def test_auto_leaves_gibbs_only_for_a_prior_that_it_cannot_take():
         assert fresh._auto_engine(data).name == engine
     with pytest.raises(ValueError, match="cannot be replaced"):
         fit(split, priors={"z_u": pm.Laplace.dist(0, 1)})
+
+
+@pytest.mark.parametrize("rank", [0, 3])
+def test_ratings_without_noise_are_recovered(rank):
+    split = simulate(random_state=0, n_users=200, n_items=60, n_target=50, rank=rank, noise=0)
+    model = fit(split)
+    assert model.score(split.X_test, split.y_test) > 0.99
+    assert "almost no noise" in str(model.diagnostics())
