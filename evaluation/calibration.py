@@ -24,7 +24,7 @@ from bayes_transfer.inference.diagnostics import InferenceWarning
 from bayes_transfer.inference.priors import draw_prior
 
 FALSE_ALARM_RATE = 0.01
-_COVERAGE = 0.9
+_COVERAGE, _TAILS = 0.9, (0.05, 0.95)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -35,7 +35,8 @@ class Calibration:
     ----------
     results
         A row for each simulation and identified quantity. `rank` is the share of draws below the
-        true value, and `reach` how many times wider the 90% interval would have to be to hold it.
+        true value, and `reach` how many times wider the 90% interval, of that `length`, would
+        have to be to hold it.
     passed_diagnostics
         The share of fits that passed their own diagnostics. The others count all the same.
     """
@@ -48,7 +49,7 @@ class Calibration:
         """For each variable and for all together, the figures below.
 
         `coverage` is that of 90% intervals, and `width` is their width as a share of the width
-        that would cover 90%. `learned` is the share of the prior's variance that the data removed:
+        that would cover 90%. `learned` is the share of the prior's 90% interval that data remove:
         near 0, a pass says little. `p_value` tests the ranks for bias and for spread, with
         Bonferroni's correction.
         """
@@ -121,14 +122,14 @@ def _by_draw(variable: xr.DataArray) -> np.ndarray:
 def _place(true: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
     """Where each true value lies among its draws. Ties are broken at random."""
     below, tied = (draws < true).sum(axis=0), (draws == true).sum(axis=0)
-    low, middle, high = np.quantile(draws, [(1 - _COVERAGE) / 2, 0.5, (1 + _COVERAGE) / 2], axis=0)
+    low, middle, high = np.quantile(draws, [_TAILS[0], 0.5, _TAILS[1]], axis=0)
     with np.errstate(divide="ignore", invalid="ignore"):
         reach = abs(true - middle) / np.where(true > middle, high - middle, middle - low)
     return pd.DataFrame(
         {
             "entry": np.arange(len(true)),
             "true": true,
-            "variance": draws.var(axis=0),
+            "length": high - low,
             "rank": (below + rng.random(len(true)) * (tied + 1)) / (len(draws) + 1),
             "reach": reach,
         }
@@ -137,11 +138,12 @@ def _place(true: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> pd.
 
 def _summarise(results: pd.DataFrame) -> dict[str, float]:
     quantities = results.groupby(["variable", "entry"])
+    prior_length = quantities["true"].quantile(_TAILS[1]) - quantities["true"].quantile(_TAILS[0])
     return {
         "quantities": quantities.ngroups,
         "coverage": (abs(results["rank"] - 0.5) < _COVERAGE / 2).mean(),
         "width": 1 / results["reach"].quantile(_COVERAGE, interpolation="higher"),
-        "learned": (1 - quantities["variance"].mean() / quantities["true"].var()).median(),
+        "learned": (1 - quantities["length"].median() / prior_length).median(),
         "p_value": _p_value(results),
     }
 

@@ -45,9 +45,9 @@ def test_the_figures_match_a_closed_form(narrowing):
     coverage = 2 * stats.norm.cdf(narrowing * stats.norm.ppf(0.95)) - 1
     assert found.ok == (narrowing == 1)
     assert abs(figures["coverage"] - coverage) < 4 * np.sqrt(coverage * (1 - coverage) / 2000)
-    # At 2,000 simulations these have relative standard errors of 2% and 3%.
+    # At 2,000 simulations these have relative standard errors of 2%.
     assert figures["width"] == pytest.approx(narrowing, rel=0.08)
-    assert 1 - figures["learned"] == pytest.approx(narrowing**2 / 2, rel=0.12)
+    assert 1 - figures["learned"] == pytest.approx(narrowing * np.sqrt(0.5), rel=0.08)
 
 
 def test_a_biased_posterior_fails():
