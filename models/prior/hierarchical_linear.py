@@ -114,10 +114,8 @@ def _as_data(record: Any) -> Any:
 class HierarchicalRegressor(LinearRegressor):
     """Linear and generalised linear regression that borrows from other domains, robustly.
 
-    See `LinearOptions` for `borrowing`, `robust_weight`, `source_weight`, `tasks`, `covariance` and
-    `no_borrow`, and `LinearRegressor` for `family`, `exposure` and `trials`. `priors` takes a
-    normal prior for "intercept" or any column, in the user's units, and any prior for the
-    variables in `priors_`.
+    `priors` takes a normal prior for "intercept" or any column, in the user's units, and any prior
+    for the variables in `priors_`.
     """
 
     model_function = staticmethod(hierarchical_linear)
@@ -142,10 +140,7 @@ class HierarchicalRegressor(LinearRegressor):
 
 
 class HierarchicalClassifier(LinearClassifier):
-    """Logistic or softmax regression that borrows from other domains, robustly.
-
-    Its options are those of `HierarchicalRegressor`, without `family`, `exposure` and `trials`.
-    """
+    """Logistic or softmax regression that borrows from other domains, robustly."""
 
     model_function = staticmethod(hierarchical_linear)
     paper = _PAPER
