@@ -33,7 +33,9 @@ class FusedOp(Op):
         return Apply(self, [*varying, *tensors[self.n_varying :]], outputs)
 
     def perform(self, node: Apply, inputs: Sequence[Any], storage: list[list[Any]]) -> None:
-        results = type(self).kernel(*(np.require(each, requirements="CAW") for each in inputs))
+        results = type(self).kernel(
+            *(np.require(each, requirements=["C", "A", "W"]) for each in inputs)
+        )
         for cell, result in zip(storage, results, strict=True):
             cell[0] = result
 

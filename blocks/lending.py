@@ -74,7 +74,7 @@ class ClassTables(Tables):
 class Terms(NamedTuple):
     """A target's nonzero counts and negated totals, and what each state lends to them."""
 
-    count: np.ndarray
+    signed_count: np.ndarray
     feature: np.ndarray
     base: np.ndarray
     lent: np.ndarray
@@ -95,7 +95,7 @@ class Lenders:
         source_counts = counts[np.arange(len(counts)) != target]
         lenders = np.concatenate([source_counts.sum(axis=0, keepdims=True), source_counts])
         self.lent = np.concatenate([np.zeros((TYPICAL, counts.shape[1])), lenders])
-        # The class-blind states lend one row per level, so they cannot hide the target's own relation.
+        # Class-blind states lend one row per level: more would hide the target's own relation.
         blind = tables.class_blind(lenders[0])
         self.lent[BLIND:TYPICAL] = (
             blind
@@ -116,7 +116,7 @@ class Lenders:
         )
 
     def class_blind(self) -> Self:
-        """The same states with each lender's classes merged: its frequencies without its relation."""
+        """The same states with each lender's frequencies, but not its relation."""
         twin = copy.copy(self)
         twin.lent = np.concatenate(
             [self.lent[:TYPICAL], self.tables.class_blind(self.lent[TYPICAL:])]
@@ -130,7 +130,7 @@ class Lenders:
         used = np.flatnonzero(signed)
         table = tables.of_term[used]
         return Terms(
-            count=signed[used],
+            signed_count=signed[used],
             feature=tables.feature[table],
             base=tables.with_totals(np.ones(len(counts)))[used],
             lent=np.hstack(
@@ -159,7 +159,7 @@ class Lenders:
     def log_weights(
         self, kappa: np.ndarray, counts: np.ndarray, fitted: np.ndarray | None = None
     ) -> np.ndarray:
-        """log p(draw, state | counts), for draws of κ from its posterior given the `fitted` counts."""
+        """log p(draw, state | counts), for draws of κ that were fitted to `fitted`."""
         joint = self.log_joint(kappa, counts)
         given = (
             joint
@@ -229,7 +229,7 @@ def terms_for_kappa(
 
 def _stacked(terms: Sequence[Terms]) -> Terms:
     """Several targets' terms along a new first axis, padded with terms that count for nothing."""
-    width = max(1, *(len(each.count) for each in terms))
+    width = max(1, *(len(each.signed_count) for each in terms))
 
     def padded(array: np.ndarray, filler: int) -> np.ndarray:
         extra = [(0, 0)] * (array.ndim - 1) + [(0, width - array.shape[-1])]

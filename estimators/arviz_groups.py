@@ -1,6 +1,6 @@
 """Add to a fit's DataTree what ArviZ's model checks need, or take out what holds training rows."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import numpy as np
 import xarray as xr
@@ -41,7 +41,7 @@ def extended(
     )
 
 
-def without_rows(tree: xr.DataTree, per_row: Iterable[str]) -> xr.DataTree:
+def without_rows(tree: xr.DataTree, per_row: Collection[str]) -> xr.DataTree:
     """A copy without data, or variables with an entry per training row, or their labels."""
     kept = {}
     for name, group in _groups(tree).items():

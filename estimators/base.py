@@ -1,4 +1,4 @@
-"""What every estimator shares: its options, the path from frame to posterior, and what comes after."""
+"""What every estimator shares: the path from frame to posterior, and what comes after."""
 
 import inspect
 from collections.abc import Callable, Hashable, Mapping
@@ -127,7 +127,7 @@ class TransferEstimator(Intake):
         return diagram.draw(self.model_, ax)
 
     def to_arviz(self, draws: int = 1000) -> xr.DataTree:
-        """`idata_` with observed data, pointwise log likelihood, and prior and posterior predictions.
+        """`idata_` with pointwise log likelihood, and prior and posterior predictions.
 
         These are what `az.loo` and `az.plot_ppc_dist` need. The posterior is thinned to about
         `draws` draws, since each group holds draws × observations numbers.

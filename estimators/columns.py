@@ -38,7 +38,7 @@ class Column:
         return as_numbers(values, f"Column {self.name!r}")
 
     def codes(self, X: pd.DataFrame) -> np.ndarray:
-        """Each cell's position in `levels`, -1 where it is missing or was never seen in fitting."""
+        """Each cell's position in `levels`, -1 where it is missing or new."""
         values = blank_as_missing(column(X, self.name, "a feature"))
         return positions(self.levels, values, f"Column {self.name!r}")
 

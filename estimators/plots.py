@@ -1,4 +1,4 @@
-"""The few kinds of plot that models use to show what transferred, in one colour-blind-safe style."""
+"""The few kinds of plot that show what transferred, in one colour-blind-safe style."""
 
 from typing import Any
 

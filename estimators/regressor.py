@@ -45,7 +45,7 @@ class Regressor(RegressorMixin, TransferEstimator):
         )
 
     def predict_draws(self, X: Any, *, domains: Any = None) -> np.ndarray:
-        """Joint draws of new observations, as draws × rows, for intervals of totals and differences."""
+        """Joint draws of new observations, as draws × rows, for totals and differences."""
         batches = self._batches(self._new_rows(X, None, domains))
         rng = self._rng().spawn(1)[0]
         return np.hstack(

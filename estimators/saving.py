@@ -31,7 +31,7 @@ class ModelFileError(ValueError):
 def save(
     path: str | os.PathLike[str], model: str, options: Mapping[str, Any], state: Mapping[str, Any]
 ) -> None:
-    """Write the file beside `path` and then rename it, so that a failure leaves the old one whole."""
+    """Write beside `path` and then rename, so that a failure leaves the old file whole."""
     arrays: list[np.ndarray] = []
     index = {
         "format": FORMAT,
@@ -89,7 +89,8 @@ def _require_modest_size(archive: zipfile.ZipFile, path: Any) -> None:
     size = sum(member.file_size for member in archive.infolist())
     if size > MAX_UNPACKED_BYTES or archive.getinfo(_INDEX).file_size > MAX_JSON_BYTES:
         raise ModelFileError(
-            f"{path} unpacks to {size / 1e9:,.1f} GB. The limit is {MAX_UNPACKED_BYTES / 1e9:.0f} GB, "
+            f"{path} unpacks to {size / 1e9:,.1f} GB. "
+            f"The limit is {MAX_UNPACKED_BYTES / 1e9:.0f} GB, "
             f"{MAX_JSON_BYTES / 1e9:.0f} GB of it names and settings; fit with fewer draws."
         )
 

@@ -21,8 +21,9 @@ from bayes_transfer.inference import priors
 from bayes_transfer.inference.diagnostics import Diagnostics
 from bayes_transfer.inference.settings import ENGINES
 
-for _record in (Diagnostics, *ENGINES.values()):
-    storable(_record)
+storable(Diagnostics)
+for _settings in ENGINES.values():
+    storable(_settings)
 
 
 class _Kind(NamedTuple):
@@ -144,7 +145,8 @@ def decode(node: Any, array: Callable[[int], np.ndarray]) -> Any:
 def _take_apart(value: Any) -> tuple[str, Any]:
     name = type(value).__name__
     if RECORDS.get(name) is type(value):
-        return name, [{each.name: getattr(value, each.name) for each in dataclasses.fields(value)}]
+        fields = dataclasses.fields(RECORDS[name])
+        return name, [{each.name: getattr(value, each.name) for each in fields}]
     for tag, kind in _KINDS.items():
         if isinstance(value, kind.type):
             return tag, kind.take_apart(value)

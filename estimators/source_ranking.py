@@ -12,9 +12,9 @@ from sklearn.metrics import silhouette_score
 from bayes_transfer.blocks.distances import squared_mmd
 
 CAVEAT = (
-    "Sources are ranked by how near their features lie to the target's (distance) and, for classes, "
-    "how cleanly their classifiers split its rows (separation). This is weaker evidence and no "
-    "verdict: a source with reversed labels scores just as well."
+    "Sources are ranked by how near their features lie to the target's (distance) and, for "
+    "classes, how cleanly their classifiers split its rows (separation). This is weaker evidence "
+    "and no verdict: a source with reversed labels scores just as well."
 )
 MAX_CLUSTERS = 6
 # Below this mean silhouette, a grouping is no better than one made of noise.

@@ -27,7 +27,7 @@ class Updatable(TransferEstimator):
         check_is_fitted(self)
         # As in `fit`, an error leaves this model whole.
         fresh = copy.copy(self)
-        vars(fresh).pop("_priors", None)
+        fresh.__dict__.pop("_priors", None)
         places = self._split_input(X, y, domains)[2]
         if target is not None:
             fresh._has_domains, fresh.target = True, target
@@ -48,7 +48,7 @@ class Updatable(TransferEstimator):
         if fresh.target is None and len(fresh.domains_) > 1:
             fresh._target = None
         fresh._fit_encoded(fresh._encode_more(rows))
-        self.__dict__ = vars(fresh)
+        self.__dict__ = fresh.__dict__
         return self
 
     def _encode_more(self, rows: Rows) -> Any:

@@ -102,7 +102,8 @@ class Density:
             _PROGRAMS[key] = Program(model, data)
         self.program = _PROGRAMS[key]
         self.data = [
-            np.require(variable.get_value(borrow=True), requirements="CAW") for variable in data
+            np.require(variable.get_value(borrow=True), requirements=["C", "A", "W"])
+            for variable in data
         ]
         self._free = [rv.name for rv in model.free_RVs]
         self._stored = self._free + [variable.name for variable in model.deterministics]

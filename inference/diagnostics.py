@@ -140,7 +140,7 @@ def _not_finite(*datasets: xr.Dataset) -> Iterator[str]:
         if not np.isfinite(variable.to_numpy()).all()
     }
     if names:
-        yield f"Draws of {sorted(names)} include NaN or infinity; check the data's scale and the priors."
+        yield f"Draws of {sorted(names)} include NaN or infinity; check data and priors."
 
 
 def _mixing_problems(summary: pd.DataFrame, chains: int, more: str) -> Iterator[str]:
@@ -149,13 +149,13 @@ def _mixing_problems(summary: pd.DataFrame, chains: int, more: str) -> Iterator[
         yield "One chain cannot show convergence; run two or more."
     elif r_hat.isna().any():
         yield (
-            f"R-hat is undefined for {r_hat.isna().idxmax()}, whose draws are stuck, too few or not "
-            f"numbers; check its prior, and run longer with inference={more}."
+            f"R-hat is undefined for {r_hat.isna().idxmax()}, whose draws are stuck, too few or "
+            f"NaN; check its prior, and run longer with inference={more}."
         )
     elif r_hat.max() > MAX_RHAT:
         yield (
-            f"The chains disagree on {(r_hat > MAX_RHAT).sum()} of {len(r_hat)} quantities, most on "
-            f"{r_hat.idxmax()} (R-hat {r_hat.max():.3f}, above {MAX_RHAT}); run longer with "
+            f"The chains disagree on {(r_hat > MAX_RHAT).sum()} of {len(r_hat)} quantities, most "
+            f"on {r_hat.idxmax()} (R-hat {r_hat.max():.3f}, above {MAX_RHAT}); run longer with "
             f"inference={more}, and if that does not help look for several modes."
         )
     needed = min(ESS_PER_CHAIN * chains, ENOUGH_ESS)

@@ -35,7 +35,7 @@ class Draws:
 def as_dataset(
     model: pm.Model, values: Mapping[str, np.ndarray], leading: tuple[str, ...] = ("chain", "draw")
 ) -> xr.Dataset:
-    """Arrays named after the model's variables, with the model's dims and coords after `leading`."""
+    """Arrays named after the model's variables, with its dims and coords after `leading`."""
     variables = {}
     for name, array in values.items():
         named = model.named_vars_to_dims.get(name, (None,) * (array.ndim - len(leading)))

@@ -87,7 +87,8 @@ def _caller(compiled: Any) -> Any:
 def _array(context: Any, builder: Any, kind: Any, location: Any, shape: list[Any]) -> Any:
     """A C-contiguous array over memory that the caller keeps alive."""
     item_size = cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
-    strides, step = [], item_size
+    strides: list[Any] = []
+    step = item_size
     for length in reversed(shape):
         strides.insert(0, step)
         step = builder.mul(step, length)

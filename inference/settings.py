@@ -91,6 +91,6 @@ def as_settings(inference: str | Settings) -> Settings:
     if isinstance(inference, str) and inference in ENGINES:
         return ENGINES[inference]()
     raise ValueError(
-        f"inference must be 'auto', one of {list(ENGINES)}, or settings such as bt.NUTS(draws=500); "
-        f"got {inference!r}."
+        f"inference must be 'auto', one of {list(ENGINES)}, or settings such as "
+        f"bt.NUTS(draws=500); got {inference!r}."
     )

@@ -287,7 +287,7 @@ def test_saved_models_answer_alike_in_a_new_process(tmp_path):
 import numpy as np, pandas as pd, bayes_transfer as bt
 for name in {MODELS}:
     model = bt.load(name + ".bt")
-    method = next(each for each in ("predict_proba", "predict", "transform") if hasattr(model, each))
+    method = next(m for m in ("predict_proba", "predict", "transform") if hasattr(model, m))
     np.save(name, getattr(model, method)(pd.read_parquet(name + ".parquet")))
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

@@ -31,7 +31,7 @@ def losses(state: str, seed: int) -> dict[str, float]:
         flat = bt.HierarchicalNaiveBayes(random_state=seed).fit(X, labels)
         return -flat.log_density(X_test, split.y_test).mean()
 
-    # One weight for each answer suits logistic regression better here than a slope for each question.
+    # Logistic regression gets a weight for each answer, as naive Bayes does.
     def answers(rows: pd.DataFrame) -> pd.DataFrame:
         return rows.assign(age=rows["age"] // 10).astype(str)
 

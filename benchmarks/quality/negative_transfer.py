@@ -2,8 +2,8 @@
 
     python -m benchmarks.quality.negative_transfer [MODEL ...] [--targets 20] [--data election ...]
 
-Each domain in a random sample plays the target with 2, 8 and 32 random labelled rows. Its sources are
-real, or spoiled: outcomes shuffled within each source ("unrelated"), classes swapped or the
+Each domain in a random sample plays the target with 2, 8 and 32 random labelled rows. Its sources
+are real, or spoiled: outcomes shuffled within each source ("unrelated"), classes swapped or the
 outcome mirrored ("reversed"), or twenty reversed and one left alone ("one good"). Target-only and
 pooled are the same model without sources and without domains. Naive Bayes keeps its temperature
 in both, so that they are not beaten merely for being overconfident. "negative" is the share of

@@ -3,7 +3,7 @@
 Both sides fit the election survey with 8 labels from Ohio, by nutpie's NUTS with 4 chains.
 The textbook model is the symmetric hierarchy with every domain's tables as Dirichlet variables,
 on counts rather than rows. Its time leaves out compilation, and ours is a whole second `fit` call.
-ESS is that of μ and κ. The symmetric row compares two forms of one model; the mixture is our default.
+ESS is that of μ and κ. The symmetric row compares two forms of one model.
 """
 
 import time

@@ -44,7 +44,7 @@ class NaiveBayes(Classifier, TabularPredictor):
     n_bins
         Numeric columns with many distinct values are cut into this many bins of equal size.
     text
-        A column of raw strings, whose words are one more feature. A sparse `X` is taken as word counts.
+        A column of raw strings, whose words are one more feature. A sparse `X` is word counts.
     temperature
         The weight of the features' log likelihood in a prediction. With sources, "auto" discounts
         features for how much they repeat each other; 1 is textbook naive Bayes.
@@ -57,7 +57,7 @@ class NaiveBayes(Classifier, TabularPredictor):
     def _prior_tables(
         self, domain: int, draws: xr.Dataset, counts: np.ndarray, rng: np.random.Generator | None
     ) -> Iterator[np.ndarray]:
-        """Dirichlet priors on a domain's cells, in proportion to their posterior given its `counts`.
+        """Dirichlet priors on a domain's cells, as often as its `counts` make them likely.
 
         With `rng` there is one for each draw, drawn at random; else `N_COMPONENTS`, evenly spread.
         """

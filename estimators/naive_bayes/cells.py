@@ -63,7 +63,7 @@ class Cells:
     @property
     def _column_levels(self) -> list[int]:
         return [
-            max(1, len(each.levels)) if edges is None else len(edges) + 1
+            max(1, np.size(each.levels)) if edges is None else len(edges) + 1
             for each, edges in zip(self.schema.columns, self.edges, strict=True)
         ]
 

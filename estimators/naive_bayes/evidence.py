@@ -25,7 +25,7 @@ def lending_evidence(
     likelihood = logsumexp(evidence + lenders.log_prior, axis=1, keepdims=True)
     marginal = logsumexp(evidence - likelihood, axis=0)
     blind = logsumexp(twins.log_evidence(kappa, counts) - likelihood, axis=0)[TYPICAL:]
-    # Each lender must beat its own class-blind twin, or matching frequencies would pass for a relation.
+    # A lender must beat its class-blind twin, or matching frequencies would pass for a relation.
     follows_none = np.logaddexp(blind, logsumexp(marginal[:TYPICAL], b=1 / TYPICAL)) - np.log(2)
     log_odds = np.where(lenders.has_relation, marginal[TYPICAL:], blind) - follows_none
 

@@ -120,10 +120,9 @@ class HierarchicalNaiveBayes(NaiveBayes):
     paper = "Rosenstein, Marx, Kaelbling & Dietterich (2006)"
 
     def _model_function(self) -> Callable[..., pm.Model]:
-        functions = {"mixture": mixture_naive_bayes, "symmetric": symmetric_naive_bayes}
-        if self.coupling not in functions:
-            raise ValueError(f"coupling must be one of {list(functions)}, not {self.coupling!r}.")
-        return functions[self.coupling]
+        if self.coupling not in ("mixture", "symmetric"):
+            raise ValueError(f"coupling must be 'mixture' or 'symmetric', not {self.coupling!r}.")
+        return mixture_naive_bayes if self.coupling == "mixture" else symmetric_naive_bayes
 
     def _build(self, data: Counted) -> pm.Model:
         if self._model_function() is symmetric_naive_bayes:
@@ -166,9 +165,10 @@ class HierarchicalNaiveBayes(NaiveBayes):
         data, draws = self._training_data("This report"), self._posterior
         if self.coupling == "symmetric" or self._target not in (None, target):
             # The verdict compares the mixture's states, so it needs that model's draws of κ.
-            draws = fit_model(
+            fit = fit_model(
                 self._mixture(data, target), "auto", random_state=self._seed, progress=False
-            ).idata["posterior"]
+            )
+            draws = fit.idata["posterior"].to_dataset()
         return lending_evidence(
             Lenders(self._tables, self._counts, target),
             flat_draws(draws["kappa"], 1000 if target == self._target else 100),
