@@ -1,12 +1,13 @@
 """The linear models beside published figures, and the worth of the labels that they ask for.
 
-    python -m benchmarks.quality.linear [ilea] [landmine] [labels] [--repeats 10]
+    python -m benchmarks.quality.linear [ilea] [landmine] [labels] [labels_small_source]
 
 ILEA: every school split 75/25 at random. Explained variance is given over all held-out pupils, and
 within schools (against each school's held-out mean), since papers use both.
 Landmine: 20% of each field to fit on, stratified, and the mean over fields of AUC on the rest.
 Labels: a target has 4 labelled rows, and gets 12 more from a pool of half its other rows, chosen by
-`suggest_labels` or at random (the mean of 4 such choices). The other half scores both.
+`suggest_labels` or at random (the mean of 4 such choices). The other half scores both. The
+sources are all the other domains, or 100 rows of one.
 Separate and pooled are scikit-learn's ridge or logistic regression. Errors are over repeats.
 """
 
@@ -27,6 +28,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import bayes_transfer as bt
 
 FIRST_LABELS, MORE_LABELS, RANDOM_CHOICES, MOST_ROWS = 4, 12, 4, 600
+SMALL_SOURCE = 100
 LABELLED = {
     "exam": (bt.HierarchicalRegressor, bt.datasets.exam_table, "normexam", "school"),
     "ilea": (bt.HierarchicalRegressor, bt.datasets.ilea_schools_table, "score", "school"),
@@ -80,12 +82,16 @@ def landmine(seed: int) -> dict[str, float]:
     return areas.mean().to_dict() | {"passed": ok}
 
 
-def label_gain(data: str, seed: int) -> float:
+def label_gain(data: str, seed: int, source_rows: int | None = None) -> float:
     """Log score per row with suggested labels, less that with random ones."""
     kind, load, outcome, domain = LABELLED[data]
     table, rng = load(), np.random.default_rng(seed)
     sizes = table[domain].value_counts().sort_index()
     target = rng.choice(sizes.index[sizes >= 80])
+    if source_rows:
+        source = rng.choice(sizes.index[sizes >= source_rows].difference([target]))
+        kept = table[table[domain] == source].sample(source_rows, random_state=rng)
+        table = pd.concat([kept, table[table[domain] == target]])
     split = bt.datasets.split_domains(
         table, outcome, domain=domain, target=target, n_target=FIRST_LABELS, random_state=rng
     )
@@ -106,9 +112,13 @@ def labels(seed: int) -> dict[str, float]:
     return {data: label_gain(data, seed) for data in LABELLED}
 
 
+def labels_small_source(seed: int) -> dict[str, float]:
+    return {data: label_gain(data, seed, SMALL_SOURCE) for data in LABELLED}
+
+
 def main() -> None:
     studies: dict[str, Callable[[int], dict[str, float]]] = {
-        study.__name__: study for study in (ilea, landmine, labels)
+        study.__name__: study for study in (ilea, landmine, labels, labels_small_source)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", default=list(studies))
