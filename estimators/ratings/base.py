@@ -142,15 +142,18 @@ class RatingsModel(Regressor):
         if not rated.any():
             raise ValueError("No row has a rating: every y is missing.")
         rating, domain = rating[rated], rows.domain[rated]
-        self._scale = RatingScale.learn(rating, domain, self.domains_)
+        self._scale: RatingScale = RatingScale.learn(rating, domain, self.domains_)
+        self._users: Members
+        self._items: Members
         self._users, user = Members.learn("user", users[rated], domain, self.shared_users)
         self._items, item = Members.learn("item", items[rated], domain, self.shared_items)
         centre, spread = self._scale.of(domain)
         pairs, rating = merge_repeats(Pairs(user, item, domain), (rating - centre) / spread)
-        self._n_unrated, self._n_repeated = int((~rated).sum()), len(domain) - len(pairs)
+        self._n_unrated: int = int((~rated).sum())
+        self._n_repeated: int = len(domain) - len(pairs)
         labels = (members.labels(self.domains_) for members in (self._users, self._items))
         data = Ratings(pairs, rating, *labels, self.domains_)
-        self._item_domain = data.item_domain
+        self._item_domain: np.ndarray = data.item_domain
         return data
 
     def _auto_engine(self, data: Ratings) -> Settings:

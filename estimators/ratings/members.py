@@ -28,9 +28,10 @@ def standard_normals(
     found = values.take(member, axis=1, mode="clip")
     new = np.flatnonzero(member >= values.shape[1])
     found[:, new] = 0
-    for row in new if seed else ():
-        rng = np.random.default_rng([*seed, member[row]])
-        found[:, row] = rng.standard_normal(found[:, row].shape)
+    if seed is not None:
+        for row in new:
+            rng = np.random.default_rng([*seed, member[row]])
+            found[:, row] = rng.standard_normal(found[:, row].shape)
     return found
 
 

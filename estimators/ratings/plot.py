@@ -30,5 +30,5 @@ def factor_scales(scales: np.ndarray, ax: Axes | None) -> Axes:
     ax.errorbar(ranks, middle, [middle - lower, upper - middle], fmt="o", color=plots.BLUE)
     ax.set(title="How much each factor matters", xlabel="factor, largest first")
     ax.set(ylabel="scale, in sds of a rating (90% interval)", ylim=(0, None))
-    ax.xaxis.get_major_locator().set_params(integer=True)
+    ax.locator_params(axis="x", integer=True)
     return ax

@@ -103,6 +103,7 @@ class Factorisation:
             point = _supported(table, values.get(role), is_scale=role in SCALES)
             values[role] = np.exp(point) if role in SCALES else point
         n_users = self.shapes["user_bias"][0]
+        intercept_centre, intercept_precision = self.gaussians["intercept"]
         return (
             self._side("user", values, values["factor_scale"], np.zeros(n_users, np.uint32)),
             self._side("item", values, np.ones_like(values["factor_scale"]), self.item_domain),
@@ -110,7 +111,8 @@ class Factorisation:
                 np.array(values["intercept"], float),
                 values["noise"],
                 values["log_shape"],
-                *(np.array(each) for each in self.gaussians["intercept"]),
+                intercept_centre,
+                intercept_precision,
                 self.tables["noise"],
                 self.tables["log_shape"],
             ),
@@ -226,7 +228,7 @@ def _require_likelihood(
     if key in _CHECKED_GRAPHS:
         return
     rng = np.random.default_rng(0)
-    at = {role: rng.uniform(0.5, 1.5, shapes[role]) for role in FREE}
+    at: dict[str, Any] = {role: rng.uniform(0.5, 1.5, shapes[role]) for role in FREE}
     at |= {role: _value(variables[role])[:_ROWS_CHECKED] for role in PER_RATING}
     constants = {variables[role]: pt.as_tensor(value) for role, value in at.items()}
     mean, sd, shape, scale = pm.draw(clone_replace(outputs, constants), mode="FAST_COMPILE")

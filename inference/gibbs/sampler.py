@@ -19,8 +19,8 @@ from bayes_transfer.inference.structure import Structure
 
 # Left to themselves, chains warm up, run a first round, and double in length until they mix.
 WARM_UP, FIRST_ROUND = 200, 500
-MOST_SWEEPS, MOST_SWEEPS_OF_LARGE_DATA = 16_000, 2_000
-_MOST_RATINGS_VISITED = 4e9
+MOST_SWEEPS, MOST_SWEEPS_OF_LARGE_DATA = 32_000, 2_000
+_MOST_RATINGS_VISITED = 2e9
 # Draws kept per chain: many of a small model, few of a large one.
 MANY_DRAWS, FEW_DRAWS = 500, 125
 _LARGE_DRAW = 20_000

@@ -89,7 +89,7 @@ def _dot(one: np.ndarray, other: np.ndarray) -> float:
     total = np.float32(0)
     for i in range(len(one)):
         total += one[i] * other[i]
-    return total
+    return float(total)
 
 
 @helper
