@@ -57,8 +57,8 @@ class Schema:
         identifiers = tuple(name for name, found in learned.items() if found is None)
         if identifiers:
             warnings.warn(
-                f"Left out {list(identifiers)}: most of their values are distinct, like ids or free "
-                "text. Give a column the 'category' dtype to use it as it is.",
+                f"Left out {list(identifiers)}: most of their values are distinct, like ids or "
+                "free text. Give a column the 'category' dtype to use it as it is.",
                 stacklevel=2,
             )
         return cls(tuple(found for found in learned.values() if found), identifiers)

@@ -10,6 +10,7 @@ from bayes_transfer.evaluation.baselines import (
     TargetOnly,
     Weighted,
 )
+from bayes_transfer.evaluation.calibration import calibrate
 from bayes_transfer.evaluation.comparison import compare
 from bayes_transfer.evaluation.curves import LearningCurve, learning_curve
 from bayes_transfer.evaluation.flat import FlatModel
@@ -42,6 +43,7 @@ __all__ = [
     "TrAdaBoost",
     "Weighted",
     "best_chain",
+    "calibrate",
     "compare",
     "domain_distances",
     "learning_curve",
