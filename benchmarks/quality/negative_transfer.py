@@ -1,6 +1,6 @@
 """Does borrowing stay safe when the sources mislead?
 
-    python -m benchmarks.quality.negative_transfer [MODEL ...] [--targets 20] [--data election ...]
+    python -m benchmarks.quality.negative_transfer [MODEL ...] [--targets 12] [--data election ...]
 
 Each domain in a random sample plays the target with 2, 8 and 32 random labelled rows. Its sources
 are real, or spoiled: outcomes shuffled within each source ("unrelated"), classes swapped or the
@@ -130,8 +130,13 @@ def study(name: str, data: str, n_targets: int, seed: int, jobs: int) -> pd.Data
         )
         return spoiled(plain, trouble, rng)
 
-    results = Parallel(jobs)(delayed(trial)(name, split(*each), seed) for each in settings)
-    index = pd.MultiIndex.from_tuples(settings, names=["sources", "rows", "target"])
+    # A target's trials run together, as the linear models reuse a recent fit of the sources.
+    splits = [(each, split(*each)) for each in settings]
+    splits.sort(key=lambda pair: (TROUBLES.index(pair[0][0]), pair[0][2]))
+    results = Parallel(jobs)(delayed(trial)(name, each, seed) for _, each in splits)
+    index = pd.MultiIndex.from_tuples(
+        [each for each, _ in splits], names=["sources", "rows", "target"]
+    )
     return pd.DataFrame(results, index=index).astype(float)
 
 
@@ -149,7 +154,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=list(SYMMETRIC))
     parser.add_argument("--data", nargs="*", default=[*CLASSES, *NUMBERS])
-    parser.add_argument("--targets", type=int, default=20)
+    parser.add_argument("--targets", type=int, default=12)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
