@@ -11,7 +11,8 @@ def data_module(name: str) -> ModuleType:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"These data come with the package {error.name!r}: pip install 'bayes-transfer[data]'."
+            f"These data come with the package {error.name!r}. Install bayes-transfer with its "
+            "extra [data]: in a clone, pip install '.[data]'."
         ) from None
 
 
