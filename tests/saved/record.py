@@ -1,4 +1,4 @@
-"""Save a small fit of each model that has none yet in this format: `python tests/saved/record.py`."""
+"""Save a small fit of each model that has none yet in the current format. Run it as a script."""
 
 import warnings
 from pathlib import Path
