@@ -28,13 +28,13 @@ class Cells:
     schema
         The categorical and numeric columns.
     edges
-        For each of those, the cuts between its bins; None for a category.
+        For each of those, the cuts between its bins; none for a category.
     words
         The vocabulary of the text column or count matrix, which is one more feature.
     """
 
     schema: Schema
-    edges: tuple[np.ndarray | None, ...]
+    edges: tuple[np.ndarray, ...]
     words: Vocabulary | None = None
 
     @classmethod
@@ -46,7 +46,7 @@ class Cells:
         words = None if text is None else Vocabulary.learn(X, text, stop_words=None)[0]
         schema = Schema.learn(X if text is None else X.drop(columns=[text]))
         edges = [
-            None if each.kind == "category" else _edges(each.numbers(X), n_bins)
+            np.empty(0) if each.kind == "category" else _edges(each.numbers(X), n_bins)
             for each in schema.columns
         ]
         return cls(schema, tuple(edges), words)
@@ -63,7 +63,7 @@ class Cells:
     @property
     def _column_levels(self) -> list[int]:
         return [
-            max(1, np.size(each.levels)) if edges is None else len(edges) + 1
+            len(edges) + 1 if each.levels is None else max(1, len(each.levels))
             for each, edges in zip(self.schema.columns, self.edges, strict=True)
         ]
 
@@ -76,12 +76,10 @@ class Cells:
     def _read_columns(self, X: Table) -> sparse.csr_matrix:
         firsts = np.cumsum([0, *self._column_levels])
         columns = np.empty((X.shape[0], len(self.edges)), dtype=np.int32)
-        for j, (values, edges) in enumerate(zip(self.schema.read(X), self.edges, strict=True)):
-            codes = (
-                values
-                if edges is None
-                else np.where(np.isnan(values), -1, np.searchsorted(edges, values))
-            )
+        for j, values in enumerate(self.schema.read(X)):
+            codes = values
+            if self.schema.columns[j].kind != "category":
+                codes = np.where(np.isnan(values), -1, np.searchsorted(self.edges[j], values))
             columns[:, j] = np.where(codes < 0, -1, firsts[j] + codes)
         seen = columns >= 0
         row_starts = np.append(0, np.cumsum(seen.sum(axis=1)))
