@@ -90,6 +90,10 @@ def _learn_column(name: Hashable, values: pd.Series) -> Column | None:
         return Column(name, "date")
     if inferred.startswith("timedelta"):
         return Column(name, "duration")
+    if inferred.startswith("mixed") and not values.map(pd.api.types.is_hashable).all():
+        raise TypeError(
+            f"Column {name!r} holds lists or dicts. Give each item a column of its own."
+        )
     values = blank_as_missing(values)
     if inferred != "categorical" and values.nunique() > FEW_LEVELS:
         _refuse_numbers_as_text(name, values.dropna())

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
+from sklearn.utils import Tags
 
 from bayes_transfer.estimators import source_ranking
 from bayes_transfer.estimators.labelling import LabelSuggester
@@ -23,6 +24,12 @@ class TabularPredictor(LabelSuggester, Updatable):
 
     data_kind = "table"
     labels_needed = "source, and target if any"
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        tags.input_tags.sparse = True
+        return tags
 
     def _evidence(self, target: int) -> Evidence:
         raise NotImplementedError

@@ -10,7 +10,6 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 from scipy.special import log_softmax, softmax
-from sklearn.utils import Tags
 
 from bayes_transfer.blocks.lending import ClassTables
 from bayes_transfer.blocks.redundancy import score_variances
@@ -103,12 +102,6 @@ class NaiveBayes(Classifier, TabularPredictor):
         learned = min(1.0, independent / actual) if n_domains > 1 and actual > 1e-9 else 1.0
         self.temperature_ = float(learned if self.temperature == "auto" else self.temperature)
         return Counted(X, label, rows.domain, counts)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
-        tags.input_tags.sparse = True
-        return tags
 
     def _count(
         self, X: sparse.csr_matrix, label: np.ndarray, domain: Any = 0, n_domains: int = 1

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::bayes_transfer.InferenceWarning
 
 def exceptions(model):
     if model.data_kind == "measurements":
-        return {"check_dtype_object": "A cell that holds a dict raises TypeError in pandas' words."}
+        return {"check_dtype_object": "A cell that holds a dict raises TypeError in other words."}
     return {}
 
 

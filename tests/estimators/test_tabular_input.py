@@ -98,6 +98,8 @@ def test_bad_columns_are_refused_by_name(name):
         make(name).fit(X.assign(size=X["size"].mask(X.index == 5, np.inf)), y)
     with pytest.raises(ValueError, match=r"'size' holds numbers as text.*n\.a\."):
         make(name).fit(X.assign(size=X["size"].astype(str).mask(X.index == 5, "n.a.")), y)
+    with pytest.raises(TypeError, match="'kind' holds lists"):
+        make(name).fit(X.assign(kind=X["kind"].str.split()), y)
     with pytest.raises(ValueError, match="no column 'size'"):
         answers(fitted(name), X.drop(columns="size"))
     with pytest.raises(ValueError, match="name known to the model is 4"):
