@@ -85,7 +85,8 @@ def prior_parts(prior: Any) -> tuple[str, str, Any]:
 def prior_from_parts(library: str, name: str, parameters: Any) -> Any:
     """The inverse of `prior_parts`. It can build nothing but a distribution."""
     if library == "pymc":
-        return _pymc_families()[name].rv_op(*parameters)
+        # The parameters are the graph's own, so skip the family's translation of its arguments.
+        return pm.Distribution.dist.__func__(_pymc_families()[name], parameters)
     from preliz import distributions  # Slow to import, and few models need it.
 
     families = {key: each for key, each in vars(distributions).items() if hasattr(each, "to_pymc")}
