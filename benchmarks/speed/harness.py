@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from joblib.externals.loky import get_reusable_executor
+
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
@@ -54,4 +56,8 @@ def peak_megabytes() -> float:
 
 def _pinned(job: Callable[..., Any], args: tuple[Any, ...], cores: int) -> Any:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
-    return job(*args)
+    try:
+        return job(*args)
+    finally:
+        # A peer's idle joblib workers would keep this process alive for five minutes.
+        get_reusable_executor().shutdown()
