@@ -1,13 +1,13 @@
 """The linear models beside published figures, and the worth of the labels that they ask for.
 
-    python -m benchmarks.quality.linear [STUDY ...] [--repeats 10]
+    python -m benchmarks.quality.linear [ilea] [landmine] [labels] [labels_small_source]
 
 ILEA: every school split 75/25 at random. Explained variance is given over all held-out pupils, and
 within schools (against each school's held-out mean), since papers use both.
 Landmine: 20% of each field to fit on, stratified, and the mean over fields of AUC on the rest.
 Labels: a target has 4 labelled rows, and gets 12 more from a pool of half its other rows, chosen by
 `suggest_labels` or at random (the mean of 4 such choices). The other half scores both. The
-sources are all the other domains, 100 rows of one, or all with their outcomes shuffled.
+sources are all the other domains, or 100 rows of one.
 Separate and pooled are scikit-learn's ridge or logistic regression. Errors are over repeats.
 """
 
@@ -26,7 +26,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import bayes_transfer as bt
-from benchmarks.quality.negative_transfer import spoiled
 
 FIRST_LABELS, MORE_LABELS, RANDOM_CHOICES, MOST_ROWS = 4, 12, 4, 600
 SMALL_SOURCE = 100
@@ -83,9 +82,7 @@ def landmine(seed: int) -> dict[str, float]:
     return areas.mean().to_dict() | {"passed": ok}
 
 
-def label_gain(
-    data: str, seed: int, source_rows: int | None = None, trouble: str = "real"
-) -> float:
+def label_gain(data: str, seed: int, source_rows: int | None = None) -> float:
     """Log score per row with suggested labels, less that with random ones."""
     kind, load, outcome, domain = LABELLED[data]
     table, rng = load(), np.random.default_rng(seed)
@@ -98,14 +95,12 @@ def label_gain(
     split = bt.datasets.split_domains(
         table, outcome, domain=domain, target=target, n_target=FIRST_LABELS, random_state=rng
     )
-    split = spoiled(split, trouble, rng)
     pool, test = np.array_split(rng.permutation(split.X_test.index)[:MOST_ROWS], 2)
     model = kind(**split.arguments, random_state=seed)
 
     def score(positions: np.ndarray) -> float:
-        X = pd.concat([split.X, split.X_test.loc[pool[positions]]]).sort_index()
-        y = pd.concat([split.y, split.y_test[pool[positions]]]).sort_index()
-        refit = clone(model).fit(X, y)
+        rows = table.loc[split.X.index.union(pool[positions])]
+        refit = clone(model).fit(rows.drop(columns=outcome), rows[outcome])
         return refit.log_density(split.X_test.loc[test], split.y_test[test]).mean()
 
     suggested = model.fit(split.X, split.y).suggest_labels(split.X_test.loc[pool], MORE_LABELS)
@@ -121,14 +116,9 @@ def labels_small_source(seed: int) -> dict[str, float]:
     return {data: label_gain(data, seed, SMALL_SOURCE) for data in LABELLED}
 
 
-def labels_unrelated(seed: int) -> dict[str, float]:
-    return {data: label_gain(data, seed, trouble="unrelated") for data in LABELLED}
-
-
 def main() -> None:
     studies: dict[str, Callable[[int], dict[str, float]]] = {
-        study.__name__: study
-        for study in (ilea, landmine, labels, labels_small_source, labels_unrelated)
+        study.__name__: study for study in (ilea, landmine, labels, labels_small_source)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", default=list(studies))
