@@ -45,3 +45,8 @@ def domain_positions(
     if len(new):
         found[found < 0] = len(names) + positions(learn_names(new, what), new, what)
     return found
+
+
+def rows_by_domain(domain: np.ndarray) -> dict[int, np.ndarray]:
+    """The positions of each domain's rows, in the domains' order."""
+    return {int(each): rows for each, rows in pd.Series(domain).groupby(domain).indices.items()}

@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import silhouette_score
 
 from bayes_transfer.blocks.distances import squared_mmd
+from bayes_transfer.estimators.domains import rows_by_domain
 
 CAVEAT = (
     "Sources are ranked by how near their features lie to the target's (distance) and, for "
@@ -41,7 +42,7 @@ def without_labels(
     rng: np.random.Generator,
 ) -> dict[str, np.ndarray]:
     """Each source's `distance` from the target and, given class labels, its `separation`."""
-    members = pd.Series(domain).groupby(domain).indices
+    members = rows_by_domain(domain)
     samples = {name: rng.permutation(rows)[:_ROWS_PER_DOMAIN] for name, rows in members.items()}
     target_rows = X[samples[target]]
     measures = {"distance": np.full(len(sources), np.nan)}

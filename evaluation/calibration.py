@@ -21,6 +21,7 @@ from sklearn.base import clone
 
 from bayes_transfer.estimators.base import TransferEstimator
 from bayes_transfer.inference.diagnostics import InferenceWarning
+from bayes_transfer.inference.draws import flat_draws
 from bayes_transfer.inference.priors import draw_prior
 
 FALSE_ALARM_RATE = 0.01
@@ -115,8 +116,8 @@ def _simulate(
 
 
 def _by_draw(variable: xr.DataArray) -> np.ndarray:
-    values = variable.transpose("chain", "draw", ...).to_numpy()
-    return values.reshape(values.shape[0] * values.shape[1], -1).astype(float)
+    values = flat_draws(variable)
+    return values.reshape(len(values), -1).astype(float)
 
 
 def _place(true: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:

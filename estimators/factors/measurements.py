@@ -10,9 +10,10 @@ import xarray as xr
 from sklearn.utils import Tags
 
 from bayes_transfer.blocks.factor_estimates import Pilot, fit_pilot
+from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.factors.draws import FactorDraws
 from bayes_transfer.estimators.factors.missing_cells import add_rows
-from bayes_transfer.estimators.factors.moments import Moments, Units, rows_by_domain
+from bayes_transfer.estimators.factors.moments import Moments, Units
 from bayes_transfer.estimators.factors.table import MeasurementTable
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.updating import Updatable

@@ -10,7 +10,8 @@ import pandas as pd
 from sklearn.utils import gen_batches
 
 from bayes_transfer.blocks.factor_estimates import fit_factors
-from bayes_transfer.estimators.factors.moments import Moments, Units, rows_by_domain
+from bayes_transfer.estimators.domains import rows_by_domain
+from bayes_transfer.estimators.factors.moments import Moments, Units
 
 _MAX_ROUNDS = 100
 # While gaps are filled, the pooled fit weighs this many rows per feature in a domain's covariance.

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.storage import storable
 
 
@@ -95,9 +96,3 @@ class Units:
 
     def standard_means(self, moments: Moments) -> np.ndarray:
         return np.where(moments.count[:, None] > 0, (moments.mean - self.centre) / self.scale, 0.0)
-
-
-def rows_by_domain(domain: np.ndarray) -> dict[int, np.ndarray]:
-    order = np.argsort(domain, kind="stable")
-    present, starts = np.unique(domain[order], return_index=True)
-    return dict(zip(present.tolist(), np.split(order, starts)[1:], strict=True))

@@ -1,6 +1,6 @@
 """What follows from the draws of each domain's weights: predictors, effects and checks."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from bayes_transfer.blocks.linear.labelling import most_informative
 from bayes_transfer.blocks.linear.likelihood import Sample
 from bayes_transfer.blocks.linear.sites import Array
+from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.linear.data import LinearData
 from bayes_transfer.estimators.linear.fitting import DETAILS, LinearFitting
@@ -109,7 +110,7 @@ class LinearWeights(LinearFitting):
     def _rows_to_label(self, rows: Rows, n: int) -> np.ndarray:
         sample, weights_of = self._sample(rows), self._predictive_weights(rows)
         worth, found = [], []
-        for domain, chosen in _by_domain(rows.domain):
+        for domain, chosen in rows_by_domain(rows.domain).items():
             best, gains = most_informative(self._family(), sample[chosen], *weights_of(domain), n)
             found.append(chosen[best])
             worth.append(np.minimum.accumulate(gains * len(chosen)))
@@ -160,18 +161,13 @@ class LinearWeights(LinearFitting):
 def predictors(sample: Sample, domain: Array, weights_of: WeightsOf) -> tuple[Array, Array]:
     """Draws × rows × outputs of the linear predictor, and draws × rows × 1 of sigma."""
     etas, sigmas, order = [], [], []
-    for each, chosen in _by_domain(domain):
+    for each, chosen in rows_by_domain(domain).items():
         weights, log_sigma = weights_of(each)
         etas.append(sample[chosen].predictors(weights))
         sigmas.append(np.repeat(np.exp(log_sigma)[:, None, None], len(chosen), axis=1))
         order.append(chosen)
     back = np.argsort(np.concatenate(order))
     return np.concatenate(etas, axis=1)[:, back], np.concatenate(sigmas, axis=1)[:, back]
-
-
-def _by_domain(domain: Array) -> Iterator[tuple[int, Array]]:
-    for each, chosen in pd.Series(domain).groupby(domain).indices.items():
-        yield int(each), chosen
 
 
 def _outcomes(data: LinearData, weights_of: WeightsOf, rng: np.random.Generator) -> Array:

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from scipy import sparse
 from scipy.special import log_softmax, softmax
@@ -14,6 +13,7 @@ from scipy.special import log_softmax, softmax
 from bayes_transfer.blocks.lending import ClassTables
 from bayes_transfer.blocks.redundancy import score_variances
 from bayes_transfer.estimators.classifier import Classifier
+from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.naive_bayes.cells import Cells
 from bayes_transfer.estimators.tabular import TabularPredictor
@@ -117,7 +117,7 @@ class NaiveBayes(Classifier, TabularPredictor):
     def _log_proba(self, rows: Rows) -> np.ndarray:
         X = self._cells.read(rows.X)
         log_proba = np.empty((len(rows), len(self.classes_)))
-        for domain, chosen in pd.Series(rows.domain).groupby(rows.domain).indices.items():
+        for domain, chosen in rows_by_domain(rows.domain).items():
             counts = self._counts[domain] if domain < len(self._counts) else 0 * self._counts[0]
             priors = self._prior_tables(domain, self._posterior, counts, None)
             log_proba[chosen] = self._predict_from(priors, counts, X[chosen])

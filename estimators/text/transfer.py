@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.text import evidence
 from bayes_transfer.estimators.text.corpus import Corpus
 from bayes_transfer.estimators.text.reverse_validation import BridgeCheck, Crossing
@@ -121,8 +122,8 @@ class Transfer:
         return pd.DataFrame(rows.values(), index=list(rows))
 
     def _each_source(self, names: list[Any]) -> dict[Any, Corpus]:
-        domain = pd.Series(self._sources.domain)
-        return {names[d]: self._sources[rows] for d, rows in domain.groupby(domain).indices.items()}
+        members = rows_by_domain(self._sources.domain)
+        return {names[d]: self._sources[rows] for d, rows in members.items()}
 
     def _gains(self, check: BridgeCheck) -> np.ndarray:
         """Each labelled target document's held-out log score, less that without sources."""
