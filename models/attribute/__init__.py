@@ -1,0 +1,1 @@
+"""Models whose classes share attributes."""

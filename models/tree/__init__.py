@@ -1,0 +1,1 @@
+"""Models whose domains or classes share a tree."""
