@@ -13,6 +13,16 @@ from bayes_transfer.datasets.corpora import (
     newsgroups_table,
 )
 from bayes_transfer.datasets.downloads import get_data_home
+from bayes_transfer.datasets.few_shot import (
+    animal_attributes,
+    fetch_animals,
+    fetch_zoo,
+    leaf_attributes,
+    leaves_table,
+    load_leaves,
+    split_classes,
+    zoo_table,
+)
 from bayes_transfer.datasets.measurements import load_digits, load_personality
 from bayes_transfer.datasets.multitask import (
     fetch_ilea_schools,
@@ -38,21 +48,27 @@ __all__ = [
     "NEWSGROUP_TASKS",
     "TransferSplit",
     "amazon_reviews_table",
+    "animal_attributes",
     "contraception_table",
     "election_table",
     "exam_table",
     "fetch_amazon_reviews",
+    "fetch_animals",
     "fetch_ilea_schools",
     "fetch_landmine",
     "fetch_movielens",
     "fetch_newsgroups",
+    "fetch_zoo",
     "get_data_home",
     "ilea_schools_table",
     "landmine_table",
+    "leaf_attributes",
+    "leaves_table",
     "load_contraception",
     "load_digits",
     "load_election",
     "load_exam",
+    "load_leaves",
     "load_movielens",
     "load_personality",
     "load_reviews",
@@ -60,5 +76,7 @@ __all__ = [
     "load_tweets",
     "movielens_table",
     "newsgroups_table",
+    "split_classes",
     "split_domains",
+    "zoo_table",
 ]
