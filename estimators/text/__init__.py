@@ -1,6 +1,6 @@
 """Models of documents, given as raw text or as word counts."""
 
-from bayes_transfer.estimators.text.base import TopicEstimator
+from bayes_transfer.estimators.text.base import TopicEstimator, TopicModel
 from bayes_transfer.estimators.text.classifier import TopicClassifier
 from bayes_transfer.estimators.text.corpus import Corpus
 from bayes_transfer.estimators.text.options import require_count, require_positive
@@ -10,6 +10,7 @@ __all__ = [
     "Corpus",
     "TopicClassifier",
     "TopicEstimator",
+    "TopicModel",
     "Values",
     "require_count",
     "require_positive",

@@ -1,7 +1,8 @@
 """The base of the topic models: texts or counts in, topics out."""
 
 from collections.abc import Collection, Hashable
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,24 +13,24 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from bayes_transfer.blocks.admixture_passes import cell_probabilities
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.estimators.text import topic_report
 from bayes_transfer.estimators.text.corpus import Corpus
 from bayes_transfer.estimators.text.options import require_count
-from bayes_transfer.estimators.text.tokens import TokenModel
+from bayes_transfer.estimators.text.tokens import TokenModel, by_table, log_probabilities
 from bayes_transfer.estimators.vocabulary import MAX_WORDS, Vocabulary
 from bayes_transfer.inference import cvb
 from bayes_transfer.inference.priors import with_priors
 from bayes_transfer.inference.settings import CVB, Settings
+from bayes_transfer.inference.structure import Exchangeable, Structure
 
 # Draws under a small eta can underflow, and a word of probability 0 could not be folded in.
 _LEAST_PROBABILITY = 1e-14
 
 
 class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TokenModel):
-    """Base of the models with topics `phi` and document weights `theta`.
+    """Base of the topic models. By default their topics are `phi` and their weights `theta`.
 
     Parameters
     ----------
@@ -48,10 +49,13 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TokenMod
     data_kind = "text"
     engines = ("cvb", "nuts", "advi")
     _per_document: ClassVar[tuple[str, ...]] = ("theta",)
+    # Variables whose first axis is the domain. A domain first seen at prediction gets their mean.
+    _per_domain: ClassVar[tuple[str, ...]] = ()
+    _symmetries: ClassVar[tuple[Exchangeable, ...]] = (Exchangeable("topic", by="phi"),)
 
     def transform(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """Each document's topic weights, with the topics held fixed. Rows sum to 1."""
-        return self._fold_in(self._read(self._new_rows(X, None, domains)))
+        return self._shown(self._fold_in(self._documents(X, domains)))
 
     def fit_transform(self, X: Any, y: Any = None, *, domains: Any = None) -> np.ndarray:
         """`fit`, then `transform`, which never sees a document's label."""
@@ -62,16 +66,22 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TokenMod
 
         A document's halves and weights do not depend on the other documents in `X`.
         """
-        corpus = self._read(self._new_rows(X, None, domains))
-        if not corpus.counts.nnz:
+        held_out = self.held_out_scores(X, domains=domains).sum()
+        if not held_out["tokens"]:
             raise ValueError("X has no words that the model knows, so it has no perplexity.")
-        halves, by_word = corpus.halves(), np.ascontiguousarray(self.components_.T)
-        log_likelihood = 0.0
+        return float(np.exp(-held_out["log_likelihood"] / held_out["tokens"]))
+
+    def held_out_scores(self, X: Any, *, domains: Any = None) -> pd.DataFrame:
+        """Each document's known `tokens`, and the `log_likelihood` of them behind `perplexity`."""
+        corpus = self._documents(X, domains)
+        halves, total = corpus.halves(), np.zeros(len(corpus))
         for seen, unseen in (halves, halves[::-1]):
-            cells = unseen.counts.tocoo()
-            probabilities = cell_probabilities(self._fold_in(seen), by_word, cells.row, cells.col)
-            log_likelihood += (cells.data * np.log(probabilities)).sum()
-        return float(np.exp(-log_likelihood / corpus.counts.sum()))
+            cells, weights = unseen.counts.tocoo(), self._fold_in(seen)
+            logs = by_table(
+                log_probabilities, weights, self._mean_tables, corpus.domain, *cells.coords
+            )
+            total += np.bincount(cells.row, cells.data * logs, len(corpus))
+        return pd.DataFrame({"tokens": corpus.lengths, "log_likelihood": total})
 
     def top_words(self, n: int = 10) -> pd.DataFrame:
         """The `n` most probable words of each topic, as topics × ranks."""
@@ -99,17 +109,42 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TokenMod
     # What a model may override.
 
     def _shown_topics(self, sizes: np.ndarray) -> np.ndarray:
-        """The topics that users see, given the tokens in each."""
+        """The components that stay in use after the fit, given the tokens in each."""
         return np.arange(len(sizes))
+
+    def _shown(self, weights: np.ndarray) -> np.ndarray:
+        """From weights of the components in use to weights of the topics that users see."""
+        return weights
+
+    def _domain_topics(self) -> np.ndarray:
+        """Domains × the topics that users see × words. One table may serve all domains."""
+        return self._mean_tables[: len(self.domains_)]
+
+    def _more_tables(self, target: int | None) -> dict[str, pd.DataFrame]:
+        """What else the report shows, by title."""
+        return {}
 
     def _known(self) -> dict[str, np.ndarray]:
         """The values at which the variables that documents share are held, to fold new ones in."""
-        phi = np.zeros_like(self._shared_means["phi"], dtype=np.float32)
-        phi[self._topics] = self.components_
-        return self._shared_means | {"phi": phi}
+        known = dict(self._shared_means)
+        for name in self._per_domain:
+            known[name] = np.concatenate([known[name], known[name].mean(axis=0, keepdims=True)])
+        if "phi" in known:
+            known["phi"] = known["phi"].clip(min=_LEAST_PROBABILITY)
+        if len(unused := np.setdiff1d(range(self._tables(known).shape[1]), self._topics)):
+            known["phi"][..., unused, :] = 0
+        return known
 
     def _read(self, rows: Rows) -> Corpus:
-        return Corpus.unlabelled(self._vocabulary.read(rows.X)[0], rows.domain)
+        domain = rows.domain.clip(max=len(self.domains_))
+        return Corpus.unlabelled(self._vocabulary.read(rows.X)[0], domain)
+
+    def _structure(self, data: Corpus) -> Structure:
+        return Structure(
+            exchangeable=self._symmetries,
+            identified=partial(self._identified, data),
+            per_row=self._per_document,
+        )
 
     def _encode(self, rows: Rows) -> Corpus:
         return self._learn_vocabulary(rows)
@@ -118,6 +153,9 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TokenMod
 
     def _words(self) -> np.ndarray:
         return self._vocabulary.words.to_numpy()
+
+    def _documents(self, X: Any, domains: Any) -> Corpus:
+        return self._read(self._new_rows(X, None, domains))
 
     def _learn_vocabulary(self, rows: Rows, chosen: np.ndarray | None = None) -> Corpus:
         """Encode the rows with the vocabulary of the `chosen` ones, by default of all."""
@@ -142,13 +180,14 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TokenMod
             data, self._means(self._per_document) | self._shared_means, np.flatnonzero(fitted)
         )
         self._topics = self._shown_topics(data.lengths[fitted] @ theta)
-        self.components_ = self._shared_means["phi"][self._topics].clip(min=_LEAST_PROBABILITY)
-        self._n_features_out = len(self._topics)
-        theta = self._shown(theta)
+        theta = self._in_use(theta)
         if not fitted.all():
             order = np.argsort(np.argsort(~fitted, kind="stable"))
             theta = np.vstack([theta, self._fold_in(data[~fitted])])[order]
+        theta = self._shown(theta)
         self.topic_shares_ = topic_report.shares(data, theta, self.domains_)
+        self.components_ = topic_report.pooled(self._domain_topics(), data, theta)
+        self._n_features_out = len(self.components_)
         self._n_empty = int((data.lengths == 0).sum())
         self._learn_from_weights(data, theta)
 
@@ -169,26 +208,35 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TokenMod
         names = map(str, self.idata_["posterior"].data_vars)
         return self._means([name for name in names if name not in self._per_document])
 
-    def _shown(self, theta: np.ndarray) -> np.ndarray:
-        """The weights of the topics that users see, summing to 1."""
-        theta = theta.take(self._topics, axis=1)
-        theta /= theta.sum(axis=1, keepdims=True)
-        return theta
+    @cached_property
+    def _mean_tables(self) -> np.ndarray:
+        """The tables of the components in use, with one more for new domains if they differ."""
+        return self._tables(self._known())[:, self._topics].clip(min=_LEAST_PROBABILITY)
+
+    def _in_use(self, weights: np.ndarray) -> np.ndarray:
+        weights = weights.take(self._topics, axis=1)
+        weights /= weights.sum(axis=1, keepdims=True)
+        return weights
 
     def _fold_in(self, corpus: Corpus) -> np.ndarray:
-        priors = {name: prior for name, prior in (self.priors or {}).items() if name == "theta"}
-        model = with_priors(self._model_of_new(corpus), priors)
-        known = {
-            name: value for name, value in self._known().items() if model[name] in model.free_RVs
-        }
-        return self._shown(cvb.fold_in(model, known)["theta"])
+        """New documents' weights of the components in use."""
+        return self._in_use(self._mixture(self._folded_values(corpus), corpus.domain))
+
+    def _folded_values(self, corpus: Corpus) -> dict[str, np.ndarray]:
+        """The posterior means of new documents' own variables, beside the `_known` ones."""
+        model, known = self._model_of_new(corpus), self._known()
+        free = [each.name for each in model.free_RVs]
+        own = [name for name in free if name not in known]
+        model = with_priors(model, {k: v for k, v in (self.priors or {}).items() if k in own})
+        return known | cvb.fold_in(model, {name: known[name] for name in free if name in known})
 
     def _model_of_new(self, corpus: Corpus) -> pm.Model:
         """The model of documents that are to be folded in."""
         return self._build(corpus)
 
     def _report(self, target: int | None) -> TransferReport:
-        return topic_report.report(self.top_words(5), self.topic_shares_, target, self._notes())
+        report = topic_report.report(self.top_words(5), self.topic_shares_, target, self._notes())
+        return replace(report, tables=report.tables | self._more_tables(target))
 
     def _notes(self) -> tuple[str, ...]:
         empty = f"{self._n_empty:,} training documents have no word in the vocabulary."
@@ -198,3 +246,13 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TokenMod
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.positive_only = True
         return tags
+
+
+class TopicModel(TopicEstimator):
+    """Base of the topic models that use no labels."""
+
+    labels_needed = "none"
+
+    def score(self, X: Any, y: Any = None, *, domains: Any = None) -> float:
+        """The held-out log likelihood per token: minus the log of `perplexity`."""
+        return -float(np.log(self.perplexity(X, domains=domains)))

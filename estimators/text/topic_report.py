@@ -14,9 +14,16 @@ _DOMAINS_SHOWN = 6
 
 def shares(corpus: Corpus, theta: np.ndarray, domains: pd.Index) -> pd.DataFrame:
     """The share of each domain's tokens that each topic explains; NaN if it has no tokens."""
-    cells = (corpus.lengths, (corpus.domain, np.arange(len(corpus))))
-    tokens = pd.DataFrame(sparse.csr_matrix(cells, (len(domains), len(corpus))) @ theta, domains)
+    tokens = pd.DataFrame(_tokens(corpus, theta, len(domains)), domains)
     return tokens.div(tokens.sum(axis=1), axis=0).rename_axis(index="domain", columns="topic")
+
+
+def pooled(topics: np.ndarray, corpus: Corpus, theta: np.ndarray) -> np.ndarray:
+    """Topics × words: the domains' versions of each topic, weighted by the tokens they explain."""
+    if len(topics) == 1:
+        return topics[0]
+    tokens = _tokens(corpus, theta, len(topics)) + 1e-9
+    return np.einsum("dk,dkw->kw", tokens / tokens.sum(axis=0), topics)
 
 
 def report(
@@ -62,6 +69,11 @@ def plot_shares(top_words: pd.DataFrame, shares: pd.DataFrame, ax: Axes | None) 
     if len(shares) == 1:
         return plots.bars(table.iloc[:, 0], ax, title=title, label="share of tokens")
     return plots.heat_map(table, ax, title=title, label="share of the domain's tokens")
+
+
+def _tokens(corpus: Corpus, theta: np.ndarray, n_domains: int) -> np.ndarray:
+    cells = (corpus.lengths, (corpus.domain, np.arange(len(corpus))))
+    return sparse.csr_matrix(cells, (n_domains, len(corpus))) @ theta
 
 
 def _joined(top_words: pd.DataFrame) -> pd.Series:
