@@ -5,13 +5,13 @@ CANDIDATES := $(or $(PYTHON),python3.12 python3.13 python3.14 python3 python \
 	$(wildcard $(HOME)/.pyenv/versions/3.*/bin/python))
 PACKAGES := evaluation models estimators inference blocks datasets
 
-.PHONY: demo test lint types bench calibrate clean
+.PHONY: demo test lint types bench results calibrate clean
 
 demo: .venv/has-data
 	$(BIN)/bayes-transfer demo
 
 test: .venv/has-test
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 lint: .venv/has-test
 	$(BIN)/ruff check .
@@ -25,6 +25,9 @@ types: .venv/has-test
 
 bench: .venv/has-bench
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+results: .venv/has-bench
+	$(BIN)/python -m benchmarks.results $(ARGS)
 
 calibrate: .venv/has-data
 	$(BIN)/python -m benchmarks.calibration $(ARGS)

@@ -30,7 +30,7 @@ class Evidence:
     row_gains
         For each held-out target row, its log score minus that of the same model without sources.
     borrowed_rows
-        Posterior draws of the prior's weight in target rows.
+        Posterior draws of the prior's weight in target rows, where the model has such a weight.
     features
         One row per feature, with a `status` of "transfers", "conflicts" or "unclear".
     """
@@ -39,7 +39,7 @@ class Evidence:
     log_bayes_factor: float
     source_log_bayes_factors: pd.Series
     row_gains: np.ndarray
-    borrowed_rows: np.ndarray
+    borrowed_rows: np.ndarray = field(default_factory=lambda: np.full(1, np.nan))
     features: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 

@@ -40,6 +40,7 @@ def run(
             tune=settings.tune,
             chains=settings.chains,
             target_accept=settings.target_accept,
+            maxdepth=settings.max_depth,
             cores=min(settings.chains, joblib.cpu_count()),
             seed=int(rng.integers(2**63)),
             save_warmup=False,

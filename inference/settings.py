@@ -20,16 +20,20 @@ class Settings:
 
 @dataclass(frozen=True)
 class NUTS(Settings):
-    """The No-U-Turn sampler: `tune` warm-up draws, then `draws` kept ones, in each chain."""
+    """The No-U-Turn sampler: `tune` warm-up draws, then `draws` kept ones, in each chain.
+
+    A draw takes at most 2 ** `max_depth` steps.
+    """
 
     name: ClassVar[str] = "nuts"
     draws: int = 1000
     tune: int = 500
     chains: int = 4
     target_accept: float = 0.85
+    max_depth: int = 10
 
     def __post_init__(self) -> None:
-        self._require_counts("draws", "tune", "chains")
+        self._require_counts("draws", "tune", "chains", "max_depth")
         if not 0 < self.target_accept < 1:
             raise ValueError(f"target_accept must lie between 0 and 1, not {self.target_accept!r}.")
 
