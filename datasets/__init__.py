@@ -41,7 +41,12 @@ from bayes_transfer.datasets.tables import (
     load_election,
     load_exam,
 )
-from bayes_transfer.datasets.texts import load_reviews, load_state_of_the_union, load_tweets
+from bayes_transfer.datasets.texts import (
+    load_address_eras,
+    load_reviews,
+    load_state_of_the_union,
+    load_tweets,
+)
 
 __all__ = [
     "AMAZON_TASKS",
@@ -64,6 +69,7 @@ __all__ = [
     "landmine_table",
     "leaf_attributes",
     "leaves_table",
+    "load_address_eras",
     "load_contraception",
     "load_digits",
     "load_election",
