@@ -23,6 +23,14 @@ from bayes_transfer.datasets.few_shot import (
     split_classes,
     zoo_table,
 )
+from bayes_transfer.datasets.images import (
+    fetch_multiple_features,
+    fetch_office_caltech,
+    fetch_usps_mnist,
+    multiple_features_table,
+    office_caltech_table,
+    usps_mnist_table,
+)
 from bayes_transfer.datasets.measurements import load_digits, load_personality
 from bayes_transfer.datasets.multitask import (
     fetch_ilea_schools,
@@ -62,7 +70,10 @@ __all__ = [
     "fetch_ilea_schools",
     "fetch_landmine",
     "fetch_movielens",
+    "fetch_multiple_features",
     "fetch_newsgroups",
+    "fetch_office_caltech",
+    "fetch_usps_mnist",
     "fetch_zoo",
     "get_data_home",
     "ilea_schools_table",
@@ -81,8 +92,11 @@ __all__ = [
     "load_state_of_the_union",
     "load_tweets",
     "movielens_table",
+    "multiple_features_table",
     "newsgroups_table",
+    "office_caltech_table",
     "split_classes",
     "split_domains",
+    "usps_mnist_table",
     "zoo_table",
 ]
