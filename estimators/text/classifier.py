@@ -12,14 +12,17 @@ from sklearn.utils import Tags
 from bayes_transfer.blocks.admixture_passes import expected_counts
 from bayes_transfer.estimators import plots, source_ranking
 from bayes_transfer.estimators.classifier import Classifier
+from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.estimators.text import evidence
 from bayes_transfer.estimators.text.base import TopicEstimator
 from bayes_transfer.estimators.text.corpus import Corpus
+from bayes_transfer.estimators.text.plain_topics import crossed
 from bayes_transfer.estimators.text.reverse_validation import check_bridge
 from bayes_transfer.estimators.text.transfer import Bridge, Transfer
 from bayes_transfer.estimators.verdict import report_evidence
+from bayes_transfer.inference.checks import require_count, require_positive
 
 NEW_WORDS = "Words learned without labels"
 
@@ -31,11 +34,14 @@ class TopicClassifier(TopicEstimator, Classifier):
     ----------
     source_weight
         What a token of a labelled source document counts for, against one of the target's.
+    damp_repeats
+        With labels, a word found n times in a document counts as log2(1 + n).
     check_bridge
         Whether to predict from the labelled documents alone if the bridge fails reverse validation.
     """
 
     source_weight: float = 0.3
+    damp_repeats: bool = True
     check_bridge: bool = True
 
     labels_needed = "source, and target if any"
@@ -48,19 +54,22 @@ class TopicClassifier(TopicEstimator, Classifier):
         named = words["weight"].set_axis([f"{w} ({c})" for w, c in words["class"].items()])
         return plots.bars(named, ax, title=NEW_WORDS, label="weight for the word's class")
 
-    # What a model supplies.
+    # What a model may override.
+
+    def _encode(self, rows: Rows) -> Corpus:
+        return self._with_labels(self._learn_vocabulary(rows), rows.y)
 
     def _topic_classes(self, data: Corpus, theta: np.ndarray) -> np.ndarray:
         """Topics × classes: the share of each topic's tokens that speak for each class."""
-        raise NotImplementedError
+        return np.eye(len(self.classes_))
 
-    def _cross(self, table: np.ndarray, counts: sparse.csr_matrix) -> np.ndarray:
-        """A words × classes table, after bridging from it to these unlabelled documents."""
-        raise NotImplementedError
-
-    def _evened(self, counts: sparse.csr_matrix) -> sparse.csr_matrix:
-        """The counts as the classifier weighs them."""
-        return counts
+    def _unlabelled_table(self, evened: Corpus, theta: np.ndarray) -> np.ndarray:
+        """Words × classes: the unlabelled documents' tokens, as the topics assign them."""
+        topics, rows = self._domain_topics(), np.flatnonzero(~evened.labelled)
+        by_topic = np.zeros(self.components_.T.shape)
+        for table, at in rows_by_domain(evened.domain[rows].clip(max=len(topics) - 1)).items():
+            by_topic += expected_counts(theta[rows[at]], topics[table], evened.counts[rows[at]])
+        return by_topic @ self._topic_classes(evened, theta)
 
     # What they share.
 
@@ -69,9 +78,35 @@ class TopicClassifier(TopicEstimator, Classifier):
         return "classes_" in vars(self)
 
     def _with_labels(self, corpus: Corpus, y: pd.Series | None) -> Corpus:
+        require_positive(self.source_weight, "source_weight")
         if y is None or y.isna().all():
             return corpus
         return replace(corpus, labels=self._learn_classes(y))
+
+    def _one_topic_per_class(self, n_topics: int | None, without_labels: int) -> int:
+        """The number of topics of a model in which, given labels, a topic is a class."""
+        if n_topics is not None:
+            require_count(n_topics, "n_topics", least=2)
+        if not self._classifies:
+            return n_topics or without_labels
+        if n_topics not in (None, len(self.classes_)):
+            raise ValueError(
+                f"With labels there is one topic for each of the {len(self.classes_)} classes, "
+                f"not n_topics={n_topics}. Leave it unset, or fit without y."
+            )
+        return len(self.classes_)
+
+    def _evened(self, counts: sparse.csr_matrix) -> sparse.csr_matrix:
+        """The counts as the classifier weighs them."""
+        return counts.log1p() / np.log(2) if self.damp_repeats else counts
+
+    def _weighted(self, data: Corpus) -> Corpus:
+        """The documents as a fit with labels weighs them."""
+        weights = np.where(data.labelled_sources(self._target), self.source_weight, 1.0)
+        return replace(data, counts=sparse.diags(weights) @ self._evened(data.counts))
+
+    def _cross(self, table: np.ndarray, counts: sparse.csr_matrix) -> np.ndarray:
+        return crossed(table, counts, self.source_weight, self._rng())
 
     def _log_proba(self, rows: Rows) -> np.ndarray:
         if not self._classifies:
@@ -83,8 +118,7 @@ class TopicClassifier(TopicEstimator, Classifier):
             return
         evened = replace(data, counts=self._evened(data.counts))
         labelled, unlabelled = evened[data.labelled], evened[~data.labelled]
-        by_topic = expected_counts(theta[~data.labelled], self.components_, unlabelled.counts)
-        self._bridged = by_topic @ self._topic_classes(data, theta)
+        self._bridged = self._unlabelled_table(evened, theta)
         transfer = self._transfer(data, self._target)
         self.bridge_check_ = check_bridge(
             labelled, unlabelled, transfer.bridged(), self._cross, self.check_bridge

@@ -23,7 +23,6 @@ Wu & Chien (2010). A new topic-bridged model for transfer learning. ICASSP.
 
 from collections.abc import Sequence
 from dataclasses import field
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,22 +35,12 @@ from bayes_transfer.blocks.links import sample_links
 from bayes_transfer.datasets.simulated_text import documents_split, planted_topics
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.frames import Rows
-from bayes_transfer.estimators.text import (
-    Corpus,
-    TopicClassifier,
-    Values,
-    require_count,
-    require_positive,
-)
+from bayes_transfer.estimators.text import Corpus, require_positive
+from bayes_transfer.estimators.text.class_topics import ClassTopics
+from bayes_transfer.estimators.text.plain_topics import ALPHA, ETA
 from bayes_transfer.estimators.text.word_scores import class_table
-from bayes_transfer.inference import cvb
-from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
-from bayes_transfer.inference.settings import CVB
-from bayes_transfer.inference.structure import Exchangeable, Structure
 
-# Alpha and eta: few topics that stand for classes want flatter priors than many free ones.
-CLASS_PRIORS, PLAIN_PRIORS = (0.5, 0.3), (0.1, 0.01)
-PLAIN_TOPICS = 20
+CLASS_PRIORS, PLAIN_PRIORS = (ALPHA, ETA), (0.1, 0.01)
 
 
 def topic_bridged_lda(
@@ -127,92 +116,31 @@ def simulate(
     return documents_split(counts, domain, n_documents, truth, labels, n_target)
 
 
-class TopicBridgedLDA(TopicClassifier):
+class TopicBridgedLDA(ClassTopics):
     """Classify unlabelled target documents through topics shared with a labelled source.
 
     Without labels it is LDA.
 
     Parameters
     ----------
-    n_topics
-        By default 20; or, where labels guide the topics, those of the classes and the background.
-    topics_per_class, n_background
-        Topics for each class, and for none. Either lets topics split by domain and weakens the
-        bridge. Give these or `n_topics`.
     alpha, eta
         Concentrations of documents' weights and topics' words. By default 0.5 and 0.3 where labels
         guide the topics, else 0.1 and 0.01.
-    supervision
-        How labels guide the topics: "labels", "links", or None to fit the sources without them.
     link_weight
         How many tokens a link is worth.
-    damp_repeats
-        With labels, a word found n times in a document counts as log2(1 + n).
     """
 
-    n_topics: int | None = None
-    topics_per_class: int = 1
-    n_background: int = 0
     alpha: float | None = None
     eta: float | None = None
-    supervision: str | None = "labels"
     link_weight: float = 1.0
-    damp_repeats: bool = True
 
     model_function = staticmethod(topic_bridged_lda)
     simulate = staticmethod(simulate)
     paper = "Wu & Chien (2010), A new topic-bridged model for transfer learning"
-    _per_document = ("theta", "theta_labelled")
 
     def _encode(self, rows: Rows) -> Corpus:
-        if self.supervision not in ("labels", "links", None):
-            raise ValueError(f"supervision must be 'labels', 'links' or None: {self.supervision!r}")
-        require_count(self.topics_per_class, "topics_per_class")
-        require_count(self.n_background, "n_background", least=0)
         require_positive(alpha=self.alpha, eta=self.eta, link_weight=self.link_weight)
-        require_positive(source_weight=self.source_weight)
-        corpus = self._learn_vocabulary(rows, self._in_fit(rows.domain))
-        corpus = self._with_labels(corpus, rows.y)
-        self._topic_class = self._lay_out_topics()
-        return corpus
-
-    def _lay_out_topics(self) -> np.ndarray:
-        """Each topic's class, or -1."""
-        if self.n_topics is not None:
-            require_count(self.n_topics, "n_topics", least=2, most=MAX_TOPICS)
-        if not self._guided:
-            return np.full(self.n_topics or PLAIN_TOPICS, -1)
-        n_classes, each = len(self.classes_), self.topics_per_class
-        if self.n_topics is not None:
-            each, extra = divmod(self.n_topics - self.n_background, n_classes)
-            if extra or each < 1 or self.topics_per_class not in (1, each):
-                raise ValueError(
-                    f"n_topics={self.n_topics} must be {n_classes} classes × topics_per_class + "
-                    f"{self.n_background} background topics. Leave it unset, or change it."
-                )
-        return np.append(np.repeat(range(n_classes), each), np.full(self.n_background, -1))
-
-    @property
-    def _guided(self) -> bool:
-        return self._classifies and self.supervision is not None
-
-    def _in_fit(self, domain: np.ndarray) -> np.ndarray:
-        sources = domain != self._target
-        return sources | (self.supervision is not None or not sources.any())
-
-    def _fitted(self, data: Corpus) -> np.ndarray:
-        return self._in_fit(data.domain)
-
-    def _restricted(self, data: Corpus) -> np.ndarray:
-        return data.labelled & (self.supervision == "labels")
-
-    def _permitted(self) -> np.ndarray:
-        """For each class, the topics that its labelled documents may use."""
-        of = self._topic_class
-        return np.array([np.flatnonzero((of == c) | (of < 0)) for c in range(len(self.classes_))])
-
-    def _evened(self, counts: sparse.csr_matrix) -> sparse.csr_matrix:
-        return counts.log1p() / np.log(2) if self.damp_repeats else counts
+        return super()._encode(rows)
 
     def _lda(self, counts: sparse.csr_matrix, **parts: Any) -> pm.Model:
         alpha, eta = CLASS_PRIORS if self._guided else PLAIN_PRIORS
@@ -232,8 +160,7 @@ class TopicBridgedLDA(TopicClassifier):
         if not self._guided:
             fitted = self._fitted(data)
             return self._lda(data.counts if fitted.all() else data.counts[fitted])
-        weights = np.where(data.labelled_sources(self._target), self.source_weight, 1.0)
-        counts = sparse.diags(weights) @ self._evened(data.counts)
+        counts = self._weighted(data).counts
         if self.supervision == "links":
             links = sample_links(data.labels, self._rng())
             return self._lda(counts, links=tuple(self.link_weight * each for each in links))
@@ -245,58 +172,6 @@ class TopicBridgedLDA(TopicClassifier):
             totals = class_table(Corpus(counts, data.domain, data.labels), len(permitted))
             labelled = (sparse.csr_matrix(totals.T), permitted)
         return self._lda(counts[~data.labelled], labelled=labelled)
-
-    def _weights(self, data: Corpus, values: Values, documents: np.ndarray) -> np.ndarray:
-        restricted = self._restricted(data)
-        free = self._fitted(data) & ~restricted
-        if free.all():
-            return super()._weights(data, values, documents)
-        weights = np.zeros((*values["phi"].shape[:-2], len(documents), len(self._topic_class)))
-        if (rows := np.flatnonzero(free[documents])).size:
-            weights[..., rows, :] = values["theta"][..., free.cumsum()[documents[rows]] - 1, :]
-        if (rows := np.flatnonzero(restricted[documents])).size:
-            own = values.get("theta_labelled")
-            places = restricted.cumsum()[documents[rows]] - 1
-            topics = self._permitted()[data.labels[documents[rows]]]
-            weights[..., rows[:, None], topics] = 1 if own is None else own[..., places, :]
-        return weights
-
-    def _structure(self, data: Corpus) -> Structure:
-        groups = tuple(self._topic_class.tolist()) if self.supervision == "labels" else None
-        return Structure(
-            exchangeable=(Exchangeable("topic", by="phi", groups=groups),),
-            identified=partial(self._identified, data),
-            start=partial(self._start, data) if self._guided else None,
-            per_row=self._per_document,
-        )
-
-    def _start(self, data: Corpus, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        """Each class's topics near its word frequencies, and the background near all classes'."""
-        table = class_table(data, len(self.classes_)).T
-        phi = np.vstack([table, table.mean(axis=0)])[self._topic_class] + 1
-        phi *= rng.uniform(0.8, 1.2, phi.shape)
-        start = {"phi": phi / phi.sum(axis=1, keepdims=True)}
-        if n_free := (~self._restricted(data)).sum():
-            start["theta"] = np.full((n_free, len(phi)), 1 / len(phi))
-        return start
-
-    def _topic_classes(self, data: Corpus, theta: np.ndarray) -> np.ndarray:
-        if self.supervision == "labels":
-            return np.equal.outer(self._topic_class, range(len(self.classes_))).astype(float)
-        means = np.array([theta[data.labels == c].mean(axis=0) for c in range(len(self.classes_))])
-        # A topic speaks for the classes that use it more than the others do.
-        excess = means - means.min(axis=0)
-        return (excess / means.sum(axis=0)).T
-
-    def _cross(self, table: np.ndarray, counts: sparse.csr_matrix) -> np.ndarray:
-        n_words, n_classes = table.shape
-        labelled = (sparse.csr_matrix(self.source_weight * table.T), np.arange(n_classes)[:, None])
-        model = topic_bridged_lda(
-            counts, words=range(n_words), n_topics=n_classes, labelled=labelled
-        )
-        centre = Structure(start=lambda _: {"phi": table.T + 1, "theta": np.ones(n_classes)})
-        fit = cvb.run(model, CVB(draws=1), centre, self._rng(), progress=False)
-        return (fit.groups["variational"]["phi"].to_numpy().T - CLASS_PRIORS[1]).clip(min=0)
 
 
 class TopicBridgedPLSA(TopicBridgedLDA):
