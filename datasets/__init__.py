@@ -38,7 +38,15 @@ from bayes_transfer.datasets.multitask import (
     ilea_schools_table,
     landmine_table,
 )
+from bayes_transfer.datasets.parallel import fetch_parallel_ud, parallel_ud_table
 from bayes_transfer.datasets.ratings import fetch_movielens, load_movielens, movielens_table
+from bayes_transfer.datasets.sentences import (
+    crossner_table,
+    fetch_crossner,
+    fetch_ud_english,
+    load_presidents,
+    ud_english_table,
+)
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.datasets.splitting import split_domains
 from bayes_transfer.datasets.tables import (
@@ -63,16 +71,20 @@ __all__ = [
     "amazon_reviews_table",
     "animal_attributes",
     "contraception_table",
+    "crossner_table",
     "election_table",
     "exam_table",
     "fetch_amazon_reviews",
     "fetch_animals",
+    "fetch_crossner",
     "fetch_ilea_schools",
     "fetch_landmine",
     "fetch_movielens",
     "fetch_multiple_features",
     "fetch_newsgroups",
     "fetch_office_caltech",
+    "fetch_parallel_ud",
+    "fetch_ud_english",
     "fetch_usps_mnist",
     "fetch_zoo",
     "get_data_home",
@@ -88,6 +100,7 @@ __all__ = [
     "load_leaves",
     "load_movielens",
     "load_personality",
+    "load_presidents",
     "load_reviews",
     "load_state_of_the_union",
     "load_tweets",
@@ -95,8 +108,10 @@ __all__ = [
     "multiple_features_table",
     "newsgroups_table",
     "office_caltech_table",
+    "parallel_ud_table",
     "split_classes",
     "split_domains",
+    "ud_english_table",
     "usps_mnist_table",
     "zoo_table",
 ]
