@@ -1,6 +1,6 @@
 """What an engine needs to know about a model and cannot read from its graph."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -53,6 +53,9 @@ class Structure:
         A dim of topics that cvb may merge, to switch off those that the data do not need.
     roles
         The part that each variable plays in an engine's updates, by variable name.
+    minibatches
+        From a random generator to endless values of some `pm.Data`, by name, under which the log
+        density is right on average and cheaper. ADVI takes the next for each step.
     """
 
     exchangeable: tuple[Exchangeable, ...] = ()
@@ -62,3 +65,4 @@ class Structure:
     truncation: Callable[[xr.Dataset], str | None] | None = None
     mergeable: str | None = None
     roles: Mapping[str, str] = field(default_factory=dict)
+    minibatches: Callable[[np.random.Generator], Iterator[Mapping[str, np.ndarray]]] | None = None
