@@ -56,6 +56,8 @@ from bayes_transfer.datasets.tables import (
     load_contraception,
     load_election,
     load_exam,
+    load_theophylline,
+    load_verbal_aggression,
 )
 from bayes_transfer.datasets.texts import (
     load_address_eras,
@@ -103,7 +105,9 @@ __all__ = [
     "load_presidents",
     "load_reviews",
     "load_state_of_the_union",
+    "load_theophylline",
     "load_tweets",
+    "load_verbal_aggression",
     "movielens_table",
     "multiple_features_table",
     "newsgroups_table",

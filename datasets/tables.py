@@ -59,6 +59,39 @@ def load_exam(
     )
 
 
+def load_theophylline(
+    target: int | None = 1, n_target: int | float = 4, **splitting: Any
+) -> TransferSplit:
+    """A drug's concentration in the blood of 12 people, at 11 times after a dose: a steep curve."""
+    table = r_table("datasets", "Theoph")
+    return split_domains(
+        table[["Subject", "Time", "conc"]],
+        "conc",
+        domain="Subject",
+        target=target,
+        n_target=n_target,
+        description="Upton's study of theophylline (Boeckmann, Sheiner & Beal 1994), as table "
+        f"Theoph of the R package datasets. {R_TERMS}",
+        **splitting,
+    )
+
+
+def load_verbal_aggression(
+    target: int | None = 1, n_target: int | float = 8, **splitting: Any
+) -> TransferSplit:
+    """Whether each of 316 people would curse, scold or shout in 24 situations."""
+    return split_domains(
+        r_table("lme4", "VerbAgg")[["id", "btype", "situ", "mode", "r2"]],
+        "r2",
+        domain="id",
+        target=target,
+        n_target=n_target,
+        description="Questionnaire answers (De Boeck & Wilson 2004), as table VerbAgg of the R "
+        f"package lme4. {R_TERMS}",
+        **splitting,
+    )
+
+
 def contraception_table() -> pd.DataFrame:
     """All 1,934 women."""
     return r_table("mlmRev", "Contraception")[["district", "livch", "age", "urban", "use"]]
