@@ -12,7 +12,8 @@ import bayes_transfer as bt
 from bayes_transfer.estimators.vocabulary import Vocabulary
 from benchmarks.results.harness import Row, measure
 
-ETAS = (0.01, 0.1)
+# Alpha and eta.
+PRIORS = ((0.1, 0.01), (0.1, 0.1), (0.3, 0.1))
 
 
 def perplexity_row(
@@ -25,7 +26,7 @@ def perplexity_row(
 ) -> Row:
     """A row of the results table. The splits hold raw text or counts, and `make` gets counts.
 
-    Each baseline has `n_topics` topics, and whichever of `ETAS` does better on the held-out
+    Each baseline has `n_topics` topics, and whichever of `PRIORS` does best on the held-out
     documents. Standard errors are over the splits, or over the documents if there is one split.
     """
     baselines = {
@@ -75,5 +76,8 @@ def lda_perplexity(split: bt.TransferSplit, rows: str, n_topics: int) -> np.ndar
     in_target = split.X[split.domain] == split.target
     kept = {"source-only": ~in_target, "target-only": in_target, "pooled": slice(None)}[rows]
     X = split.X[kept].drop(columns=split.domain)
-    fits = [bt.LDAFeatures(n_topics=n_topics, eta=eta, random_state=0).fit(X) for eta in ETAS]
+    fits = [
+        bt.LDAFeatures(n_topics=n_topics, alpha=alpha, eta=eta, random_state=0).fit(X)
+        for alpha, eta in PRIORS
+    ]
     return min((perplexity(model, split) for model in fits), key=np.mean)
