@@ -1,0 +1,38 @@
+"""Plain LDA, from which richer topic models start and on which they fall back."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from scipy import sparse
+
+from bayes_transfer.blocks.admixture import admixture
+from bayes_transfer.inference import cvb
+from bayes_transfer.inference.settings import CVB
+from bayes_transfer.inference.structure import Structure
+
+# A first fit is refined afterwards, so it need not converge.
+_ROUGH = CVB(sweeps=80, draws=1)
+
+
+def lda(
+    counts: sparse.csr_matrix, words: Sequence[Any], n_topics: int, alpha: float, eta: float
+) -> pm.Model:
+    coords = {"topic": range(n_topics), "word": words, "document": range(counts.shape[0])}
+    with pm.Model(coords=coords) as model:
+        alpha, eta = pm.Data("alpha", float(alpha)), pm.Data("eta", float(eta))
+        size = model.dim_lengths
+        phi = pm.Dirichlet("phi", pt.full(size["word"], eta), dims=("topic", "word"))
+        theta = pm.Dirichlet("theta", pt.full(size["topic"], alpha), dims=("document", "topic"))
+        pm.Potential("words", admixture(theta, phi, counts))
+    return model
+
+
+def fit_lda(
+    counts: sparse.csr_matrix, n_topics: int, alpha: float, eta: float, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """The posterior means of `theta` and `phi` after a short fit."""
+    model = lda(counts, range(counts.shape[1]), n_topics, alpha, eta)
+    return cvb.means(cvb.run(model, _ROUGH, Structure(), rng, False).groups["variational"])
