@@ -11,7 +11,7 @@ from scipy import sparse
 from bayes_transfer.blocks.fused import FusedOp
 
 
-def admixture(theta: Any, phi: Any, counts: Any) -> Any:
+def admixture(theta: Any, phi: Any, counts: Any, group: Any = None) -> Any:
     """Σ counts[i, w] · log Σ_k theta[i, k] phi[k, w], over the nonzero counts only.
 
     Parameters
@@ -19,23 +19,43 @@ def admixture(theta: Any, phi: Any, counts: Any) -> Any:
     theta
         Rows × topics.
     phi
-        Topics × columns.
+        Topics × columns; with `group`, groups × topics × columns.
     counts
         A sparse or dense matrix of non-negative numbers, rows × columns. New counts do not
         change the graph, so they need no compiling.
+    group
+        An array that says which of phi's tables each row uses.
     """
-    if pt.as_tensor(theta).ndim != 2 or pt.as_tensor(phi).ndim != 2:
-        raise ValueError("admixture needs theta as rows × topics and phi as topics × columns.")
+    theta, phi = pt.as_tensor(theta), pt.as_tensor(phi)
+    if (theta.ndim, phi.ndim) != (2, 2 if group is None else 3):
+        raise ValueError(
+            "admixture needs theta as rows × topics, and phi as topics × columns or, with `group`, "
+            "as groups × topics × columns."
+        )
+    *matrix, n_columns = csr_inputs(counts, group)
+    if group is not None:
+        n_columns = n_columns * phi.shape[0]
+        phi = phi.swapaxes(1, 2).reshape((-1, phi.shape[1])).T
+    return Admixture()(theta, phi, *matrix, n_columns)[0]
+
+
+def csr_inputs(counts: Any, group: Any = None) -> list[Any]:
+    """Row starts, columns, counts and width, as data. Each `group` gets columns of its own."""
     counts = sparse.csr_matrix(counts)
     if not (np.isfinite(counts.data) & (counts.data >= 0)).all():
         raise ValueError("admixture needs counts that are finite and not negative.")
+    columns = counts.indices
+    if group is not None:
+        if np.shape(group) != counts.shape[:1] or np.min(group, initial=0) < 0:
+            raise ValueError("admixture needs a group for each row, as a position from 0.")
+        columns = columns + counts.shape[1] * np.repeat(group, np.diff(counts.indptr)).astype(int)
     arrays = (
         counts.indptr.astype(np.int64, copy=False),
-        counts.indices.astype(np.int32, copy=False),
+        columns.astype(np.int32, copy=False),
         counts.data.astype(np.float64, copy=False),
         np.array(counts.shape[1], dtype=np.int64),
     )
-    return Admixture()(theta, phi, *(pytensor.shared(each, borrow=True) for each in arrays))[0]
+    return [pytensor.shared(each, borrow=True) for each in arrays]
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
@@ -56,6 +76,8 @@ def _value_and_gradients(
     for row in range(n_rows):
         for cell in range(starts[row], starts[row + 1]):
             word, probability = columns[cell], 0.0
+            if word >= len(by_word):
+                return np.array(np.nan), for_theta, for_phi.T
             for topic in range(n_topics):
                 probability += theta[row, topic] * by_word[word, topic]
             value += counts[cell] * np.log(probability)

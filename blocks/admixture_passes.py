@@ -24,14 +24,16 @@ type Mapper = Callable[..., Iterable[Any]]
 class Passes:
     """Passes over one count matrix. Each overwrites `for_theta` and `for_phi`."""
 
-    def __init__(self, counts: sparse.csr_matrix, n_topics: int, with_phi: bool = True) -> None:
+    def __init__(
+        self, counts: sparse.csr_matrix, n_topics: int, with_phi: bool = True, width: int = 0
+    ) -> None:
         self.counts = counts
-        self._n_topics = n_topics
         affordable = counts.nnz // (_CELLS_PER_CHUNK_AND_COLUMN * counts.shape[1])
-        n_chunks = min(1 << max(affordable, 2).bit_length() - 1, _MAX_CHUNKS)
-        self.for_theta = np.zeros((counts.shape[0], n_topics), np.float32)
-        self._by_chunk = np.zeros((n_chunks, counts.shape[1] * with_phi, n_topics), np.float32)
-        self.for_phi = self._by_chunk[0]
+        self._n_chunks = min(1 << max(affordable, 2).bit_length() - 1, _MAX_CHUNKS)
+        self.for_theta = np.zeros((counts.shape[0], width or n_topics), np.float32)
+        n_copies = min(self._n_chunks, numba.config.NUMBA_NUM_THREADS + 1)
+        self._copies = np.zeros((n_copies, counts.shape[1] * with_phi, n_topics), np.float32)
+        self.for_phi = self._copies[0]
 
     def run(
         self,
@@ -45,21 +47,26 @@ class Passes:
 
         With `squared`, each token adds the square of its gradient instead.
         """
-        kernel = _kernel(self._n_topics, squared)
         theta, phi = (np.ascontiguousarray(each, dtype=np.float32) for each in (theta, phi))
-        starts = self.counts.indptr
+        kernel, starts = self._kernel_for(phi, squared), self.counts.indptr
         matrix = (starts, self.counts.indices, self.counts.data.astype(np.float32, copy=False))
         work = np.cumsum(starts[rows + 1] - starts[rows])
-        shares = np.arange(1, len(self._by_chunk)) / len(self._by_chunk)
+        shares = np.arange(1, self._n_chunks) / self._n_chunks
         chunks = np.split(rows, np.searchsorted(work, shares * work.max(initial=0)))
 
         def one_chunk(chunk: np.ndarray, for_phi: np.ndarray) -> None:
             for_phi.fill(0)
             kernel(theta, phi, chunk, *matrix, self.for_theta, for_phi)
 
-        list(mapper(one_chunk, chunks, self._by_chunk))
-        for part in self._by_chunk[1:]:
-            self.for_phi += part
+        # The first copy holds the sum, and the others are used again by each wave of threads.
+        at_once = min(self._n_chunks, numba.config.NUMBA_NUM_THREADS)
+        for first in range(0, self._n_chunks, at_once):
+            done = list(mapper(one_chunk, chunks[first:][:at_once], self._copies[first > 0 :]))
+            for part in self._copies[1 : len(done) + (first > 0)]:
+                self.for_phi += part
+
+    def _kernel_for(self, phi: np.ndarray, squared: bool) -> Callable[..., None]:
+        return _kernel(phi.shape[1], squared)
 
 
 def expected_counts(theta: np.ndarray, topics: np.ndarray, counts: sparse.csr_matrix) -> np.ndarray:

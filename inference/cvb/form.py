@@ -16,6 +16,7 @@ from pytensor.tensor.reshape import JoinDims, SplitDims
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
 from bayes_transfer.blocks.admixture import Admixture
+from bayes_transfer.blocks.admixture_paths import PathAdmixture
 
 # What an expression is, as a function of the variables.
 POLYNOMIAL, LOGARITHM = "a polynomial", "a sum of logs of polynomials"
@@ -28,6 +29,7 @@ _LINEAR = (
     *(subtensor.IncSubtensor, subtensor.AdvancedIncSubtensor),
     *(scalar.Add, scalar.Cast, scalar.Identity, scalar.Second, scalar.Switch),
 )
+_LOGS = (scalar.Log, special.XLogY, Admixture, PathAdmixture)
 _PRODUCTS = (scalar.Mul, math.Dot, math.Prod, Einsum)
 
 
@@ -73,7 +75,7 @@ def _kind(op: Any, inputs: list[str | None]) -> str | None:
     if kind == POLYNOMIAL:
         if isinstance(op, _PRODUCTS) or (isinstance(op, scalar.Pow) and inputs[1] is None):
             return POLYNOMIAL
-        return LOGARITHM if isinstance(op, scalar.Log | special.XLogY | Admixture) else None
+        return LOGARITHM if isinstance(op, _LOGS) else None
     scaled = isinstance(op, _PRODUCTS) and len(varying) < len(inputs) and len(varying) == 1
     shifted = isinstance(op, scalar.Sub) and inputs[1] is None
     if scaled or shifted or isinstance(op, special.LogSumExp | special.LogAddExp):

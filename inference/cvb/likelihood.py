@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayes_transfer.blocks.admixture_passes import Mapper, Passes
+from bayes_transfer.blocks.admixture_paths import PathPasses
 from bayes_transfer.inference.cvb.graph import Arrays, Functions, Variable, used_by
 from bayes_transfer.inference.cvb.terms import Block, summands
 
@@ -45,18 +46,8 @@ class Likelihood:
         self.passes: list[Passes] = []
 
     def allocate(self, points: Arrays) -> None:
-        for block, theta, phi in zip(
-            self._blocks, self.thetas(points), self.phis(points), strict=True
-        ):
-            n_topics = theta.shape[1]
-            if (len(theta), len(phi)) != block.counts.shape or phi.shape[1] != n_topics:
-                raise ValueError(
-                    f"admixture got theta of shape {theta.shape} and phi of shape {phi.T.shape} "
-                    f"for counts of shape {block.counts.shape}."
-                )
-            if n_topics > MAX_TOPICS:
-                raise ValueError(f"cvb takes up to {MAX_TOPICS:,} topics, not {n_topics:,}.")
-            self.passes.append(Passes(block.counts, n_topics, with_phi=bool(self.phis.names)))
+        operands = zip(self._blocks, self.thetas(points), self.phis(points), strict=True)
+        self.passes = [_passes(*each, with_phi=bool(self.phis.names)) for each in operands]
 
     def run(
         self,
@@ -98,6 +89,23 @@ def added(parts: Iterable[Arrays]) -> dict[str, np.ndarray]:
         for name, value in part.items():
             total[name] = total[name] + value if name in total else value
     return total
+
+
+def _passes(block: Block, theta: np.ndarray, phi: np.ndarray, with_phi: bool) -> Passes:
+    counts, (n_columns, n_topics) = block.counts, phi.shape
+    width = n_topics if block.paths is None else sum(block.paths.shape)
+    if (*theta.shape, n_columns) != (counts.shape[0], width, counts.shape[1]):
+        raise ValueError(
+            f"admixture got theta of shape {theta.shape} and phi of shape {phi.T.shape} "
+            f"for counts of shape {counts.shape}."
+        )
+    if counts.indices.max(initial=0) >= n_columns:
+        raise ValueError("admixture got a group for which phi has no table.")
+    if n_topics > MAX_TOPICS:
+        raise ValueError(f"cvb takes up to {MAX_TOPICS:,} topics, not {n_topics:,}.")
+    if block.paths is None:
+        return Passes(counts, n_topics, with_phi)
+    return PathPasses(counts, n_topics, with_phi, block.paths)
 
 
 def _signed_roots(squares: np.ndarray) -> None:

@@ -13,6 +13,7 @@ from pytensor.tensor.subtensor import AdvancedSubtensor
 from scipy import sparse
 
 from bayes_transfer.blocks.admixture import Admixture
+from bayes_transfer.blocks.admixture_paths import PathAdmixture
 from bayes_transfer.inference.cvb.form import operation
 
 _WHOLE = slice(None)
@@ -22,11 +23,15 @@ _LOG_GUARD = 1e-10
 
 @dataclass(frozen=True)
 class Block:
-    """Σ counts[i, w] · log Σ_k theta[i, k] phi[w, k]. Both operands have topics last."""
+    """Σ counts[i, w] · log Σ_k theta[i, k] phi[w, k]. Both operands have topics last.
+
+    With `paths`, it is a path admixture of these operands.
+    """
 
     theta: Any
     phi: Any
     counts: sparse.csr_matrix
+    paths: np.ndarray | None = None
 
 
 def summands(term: Any, weight: Any = 1.0) -> Iterator[Any]:
@@ -51,11 +56,11 @@ def summands(term: Any, weight: Any = 1.0) -> Iterator[Any]:
         yield from summands(varying[0], weight * fixed[0])
     elif isinstance(op, Dot) and single and term.type.shape == (1, 1):
         yield from summands(varying[0], weight * fixed[0].T)
-    elif isinstance(op, Admixture):
-        starts, columns, counts, n_columns = (each.data for each in inputs[2:])
+    elif isinstance(op, Admixture) or (isinstance(op, PathAdmixture) and weight == 1):
+        starts, columns, counts, n_columns, *paths = (each.data for each in inputs[2:])
         counts = counts if weight == 1 else counts * np.float32(weight)
         matrix = sparse.csr_matrix((counts, columns, starts), (len(starts) - 1, int(n_columns)))
-        yield Block(_uncast(inputs[0]), _uncast(inputs[1]).T, matrix)
+        yield Block(_uncast(inputs[0]), _uncast(inputs[1]).T, matrix, *paths)
     elif isinstance(op, scalar.Log) and (cells := _cells(inputs[0])):
         yield _block(weight, *cells)
     else:

@@ -86,3 +86,12 @@ def test_links_join_only_labelled_documents_of_the_right_classes():
     assert (must[0] == must[1]).all()
     assert (cannot[0] != cannot[1]).all()
     assert min(must.min(), cannot.min()) == 0
+
+
+def test_each_group_of_rows_uses_its_own_table():
+    theta, phi, counts = problem(4)
+    tables, group = np.stack([phi, phi[::-1], phi[:, ::-1]]), np.arange(30) % 2 * 2
+    found = admixture(theta, tables, counts, group).eval(mode="FAST_COMPILE")
+    probabilities = np.einsum("ik,ikw->iw", theta, tables[group])
+    assert found == pytest.approx((counts * np.log(probabilities)).sum())
+    assert np.isnan(admixture(theta, tables[:2], counts, group).eval(mode="FAST_COMPILE"))
