@@ -71,6 +71,10 @@ class TopicClassifier(TopicEstimator, Classifier):
             by_topic += expected_counts(theta[rows[at]], topics[table], evened.counts[rows[at]])
         return by_topic @ self._topic_classes(evened, theta)
 
+    def _common(self, target: int | None) -> float | np.ndarray:
+        """Words × classes: the share of the sources' counts that holds for the target too."""
+        return 1.0
+
     # What they share.
 
     @property
@@ -129,7 +133,7 @@ class TopicClassifier(TopicEstimator, Classifier):
         )
 
     def _transfer(self, data: Corpus, target: int | None) -> Transfer:
-        bridge = Bridge(self._bridged, self.source_weight, self._cross)
+        bridge = Bridge(self._bridged, self.source_weight, self._cross, self._common(target))
         return Transfer(bridge, replace(data, counts=self._evened(data.counts)), target)
 
     def _report(self, target: int | None) -> TransferReport:
@@ -144,7 +148,7 @@ class TopicClassifier(TopicEstimator, Classifier):
         names = self.domains_.tolist()
         report = report_evidence(names[target], transfer.evidence(self.bridge_check_, names), notes)
         if not len(transfer.own) and not report.sources.empty:
-            likeness = transfer.likeness(names).loc[report.sources.index]
+            likeness = transfer.likeness(names).reindex(report.sources.index)
             order = source_ranking.best_first({name: likeness[name] for name in likeness})
             sources = report.sources.join(likeness).iloc[order]
             report = replace(report, sources=sources, notes=(*notes, source_ranking.CAVEAT))

@@ -33,12 +33,14 @@ from bayes_transfer.estimators.verdict import Evidence
 class Bridge:
     """What a topic model lends to the pool.
 
-    `table` holds the unlabelled documents' word counts by class, as the topics assign them.
+    `table` holds the unlabelled documents' word counts by class, as the topics assign them. Of
+    the sources' counts, the share `common` joins them: one number, or one for each word and class.
     """
 
     table: np.ndarray
     source_weight: float
     cross: Crossing
+    common: float | np.ndarray
 
 
 class Transfer:
@@ -56,7 +58,7 @@ class Transfer:
 
     def bridged(self, own: np.ndarray | None = None) -> np.ndarray:
         """The fitted topics' table, with all of the target's labelled documents or with `own`."""
-        lent = self._bridge.source_weight * self._source_table
+        lent = self._bridge.source_weight * self._bridge.common * self._source_table
         return self._bridge.table + lent + (self._own_table if own is None else own)
 
     def classifier(self, check: BridgeCheck) -> WordScores:

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import log_softmax, rel_entr
 
 from bayes_transfer.estimators.storage import storable
 from bayes_transfer.estimators.text.corpus import Corpus
@@ -57,6 +57,16 @@ def class_table(corpus: Corpus, n_classes: int) -> np.ndarray:
     rows = np.flatnonzero(corpus.labelled)
     members = (np.ones(len(rows)), (corpus.labels[rows], rows))
     return (sparse.csr_matrix(members, (n_classes, len(corpus))) @ corpus.counts).T.toarray()
+
+
+def class_totals(corpus: Corpus) -> Corpus:
+    """The labelled documents, with those of one class and one domain joined into one."""
+    rows = np.flatnonzero(corpus.labelled)
+    groups, group = np.unique(
+        [corpus.domain[rows], corpus.labels[rows]], axis=1, return_inverse=True
+    )
+    members = sparse.csr_matrix((np.ones(len(rows)), (group, rows)), (groups.shape[1], len(corpus)))
+    return Corpus(members @ corpus.counts, *groups)
 
 
 def held_out_scores(
@@ -118,3 +128,9 @@ def held_out_log_scores(
 
 def log_frequencies(labels: np.ndarray, n_classes: int) -> np.ndarray:
     return np.log((np.bincount(labels, minlength=n_classes) + 1) / (len(labels) + n_classes))
+
+
+def telling_words(distributions: np.ndarray, n: int) -> np.ndarray:
+    """For each row, the `n` columns that add most to its divergence from the rows' mean."""
+    parts = rel_entr(distributions, distributions.mean(axis=0))
+    return np.argsort(-parts, axis=1, kind="stable")[:, :n]

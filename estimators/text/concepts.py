@@ -1,0 +1,88 @@
+"""Word concepts of three kinds, and the classes' word distributions that they add up to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_transfer.inference.checks import require_count
+
+
+@dataclass(frozen=True)
+class Concepts:
+    """How many concepts there are of each kind.
+
+    Identical and homogeneous concepts have `shared` words, phi. Homogeneous and distinct ones have
+    each domain's `own`, psi.
+    """
+
+    identical: int
+    homogeneous: int
+    distinct: int
+
+    def __post_init__(self) -> None:
+        for kind, count in vars(self).items():
+            require_count(count, f"n_{kind}", least=0)
+        require_count(self.shared, "n_identical + n_homogeneous", least=2)
+
+    @property
+    def shared(self) -> int:
+        return self.identical + self.homogeneous
+
+    @property
+    def own(self) -> int:
+        return self.homogeneous + self.distinct
+
+    @property
+    def kinds(self) -> list[str]:
+        return [kind for kind, count in vars(self).items() if count]
+
+    @property
+    def coords(self) -> dict[str, range]:
+        return {
+            "shared_concept": range(self.shared),
+            "own_concept": range(self.own),
+            "distinct_concept": range(self.distinct),
+        }
+
+    def words_by_kind(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Each kind's part of … × domains × classes × words, from arrays or from PyMC variables."""
+        apart = self.distinct / (self.shared + self.distinct)
+        A, phi = (1 - apart) * values["A"][..., None, :, :], values["phi"][..., None, :, :]
+        first, parts = self.identical, {}
+        if self.identical:
+            parts["identical"] = A[..., :first] @ phi[..., :first, :]
+        if self.homogeneous:
+            weights, psi = A[..., first:] / 2, values["psi"][..., : self.homogeneous, :]
+            parts["homogeneous"] = weights @ phi[..., first:, :] + weights @ psi
+        if self.distinct:
+            weights = apart * values.get("B", np.ones((1, 1)))
+            parts["distinct"] = weights @ values["psi"][..., self.homogeneous :, :]
+        return parts
+
+    def stacked(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
+        """`words_by_kind` as … × kinds × domains × classes × words."""
+        return np.stack(np.broadcast_arrays(*self.words_by_kind(values).values()), axis=-4)
+
+    def start(
+        self, table: np.ndarray, n_domains: int, rng: np.random.Generator
+    ) -> dict[str, np.ndarray]:
+        """Deal the concepts out to the classes, each near its row of a classes × words `table`."""
+        n_classes = len(table)
+        owner = np.arange(self.shared + self.distinct) % n_classes
+        words = (table[owner] + 1) * rng.uniform(0.8, 1.2, (len(owner), table.shape[1]))
+        weights = np.where(np.equal.outer(range(n_classes), owner), 1.0, 0.05)
+        start = {"A": weights[:, : self.shared], "phi": words[: self.shared]}
+        if self.own:
+            start["psi"] = np.tile(words[self.identical :], (n_domains, 1, 1))
+        if self.distinct > 1:
+            start["B"] = np.tile(weights[:, self.shared :], (n_domains, 1, 1))
+        return {name: each / each.sum(axis=-1, keepdims=True) for name, each in start.items()}
+
+
+def kinds_table(words: pd.DataFrame) -> pd.DataFrame:
+    """Each kind's share of the tokens and its top words, from the shares of words × kinds."""
+    top = words.apply(lambda kind: " ".join(map(str, kind.nlargest(6).index)))
+    return pd.DataFrame({"share of tokens": words.sum(), "top words": top}).rename_axis("kind")

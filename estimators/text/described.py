@@ -1,0 +1,161 @@
+"""The base of the topic models whose classes are described by attributes, and may have no rows."""
+
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from matplotlib.axes import Axes
+from scipy.special import log_softmax
+from sklearn.utils.validation import check_is_fitted
+
+from bayes_transfer.estimators.attributes import attribute_table, plot_attributes, require_distinct
+from bayes_transfer.estimators.candidates import candidate_classes
+from bayes_transfer.estimators.classifier import Classifier
+from bayes_transfer.estimators.frames import Rows, as_table
+from bayes_transfer.estimators.identifiers import blank_as_missing
+from bayes_transfer.estimators.report import TransferReport
+from bayes_transfer.estimators.text import rehearsal
+from bayes_transfer.estimators.text.base import TopicEstimator
+from bayes_transfer.estimators.text.corpus import Corpus
+from bayes_transfer.estimators.text.plain_topics import ALPHA, posterior_mean, with_fixed_topics
+from bayes_transfer.estimators.text.tokens import Values
+from bayes_transfer.estimators.text.word_scores import WordScores, telling_words
+from bayes_transfer.estimators.verdict import report_evidence
+from bayes_transfer.inference import cvb
+from bayes_transfer.inference.checks import require_count
+from bayes_transfer.inference.settings import CVB
+
+
+class DescribedClasses(TopicEstimator, Classifier):
+    """Base of the classifiers in which attributes have weights `lam` of the topics `phi`.
+
+    Parameters
+    ----------
+    attributes
+        Non-negative strengths for every class, with rows or without: a frame indexed by class, or a
+        dict of dicts or of lists of names.
+    candidates
+        The classes that compete for a row: "auto", "all" or a list. With "auto", a target whose
+        classes are new is not given the sources'.
+    """
+
+    attributes: Any = None
+    candidates: str | Collection[Hashable] = "auto"
+
+    labels_needed = "source, and target if any"
+    _per_document = ()
+
+    def attribute_words(self, n: int = 10) -> pd.DataFrame:
+        """The `n` words that most set each attribute apart, as attributes × ranks."""
+        check_is_fitted(self)
+        require_count(n, "n")
+        words = self._mean(lambda values: values["lam"] @ values["phi"])
+        table = pd.DataFrame(self.vocabulary_[telling_words(words, n)], self.attributes_.columns)
+        return table.rename(columns=lambda rank: rank + 1).rename_axis(columns="rank")
+
+    @property
+    def class_words_(self) -> pd.DataFrame:
+        """Each class's word distribution, as classes × words."""
+        check_is_fitted(self)
+        return pd.DataFrame(self._mean_tables[0], self.attributes_.index, self._vocabulary.words)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the attributes of each class."""
+        check_is_fitted(self)
+        return plot_attributes(self.attributes_, ax, unseen=self.classes_[self._sizes == 0])
+
+    # What a model supplies, beside `_tables`, which has a component for each class.
+
+    def _class_topics(self) -> np.ndarray:
+        """Classes × topics."""
+        raise NotImplementedError
+
+    # What they share.
+
+    @property
+    def _shares(self) -> np.ndarray:
+        """The attribute table, with rows that sum to 1."""
+        table = self.attributes_.to_numpy()
+        return table / table.sum(axis=1, keepdims=True)
+
+    def _encode(self, rows: Rows) -> Corpus:
+        if rows.y is None or blank_as_missing(rows.y).isna().all():
+            raise ValueError(f"{type(self).__name__} needs y, the classes of some of the rows.")
+        table = self.attributes_ = attribute_table(self.attributes, blank_as_missing(rows.y))
+        if blank := table.index[~table.any(axis=1)].tolist():
+            raise ValueError(f"The classes {blank} have no attribute, so they can have no words.")
+        require_distinct(pd.DataFrame(self._shares.round(12), table.index), "attributes in ratio")
+        require_count(len(table), "The number of classes", least=2)
+        self.classes_ = table.index.to_numpy()
+        data = replace(self._learn_vocabulary(rows), labels=self._class_positions(rows.y))
+        counts = np.zeros((len(self.domains_), len(table)))
+        np.add.at(counts, (data.domain[data.labelled], data.labels[data.labelled]), 1)
+        self._sizes, self._n_unlabelled = counts.sum(axis=0), int((~data.labelled).sum())
+        self._competing = candidate_classes(self.candidates, self.classes_, counts, self._target)
+        return data
+
+    def _prior_outcome(self, X: Any) -> Any:
+        return np.resize(attribute_table(self.attributes).index, as_table(X).shape[0])
+
+    def _fitted(self, data: Corpus) -> np.ndarray:
+        return data.labelled
+
+    def _weights(self, data: Corpus, values: Values, documents: np.ndarray) -> np.ndarray:
+        known = np.eye(len(self.classes_))[data.labels[documents]]
+        return np.broadcast_to(known, (*values["phi"].shape[:-2], *known.shape))
+
+    def _shown(self, weights: np.ndarray) -> np.ndarray:
+        return weights @ self._class_topics()
+
+    def _domain_topics(self) -> np.ndarray:
+        return self._shared_means["phi"][None]
+
+    def _mean(self, polynomial: Callable[[Values], np.ndarray]) -> np.ndarray:
+        return posterior_mean(polynomial, self.idata_, self._diagnostics.engine)
+
+    @cached_property
+    def _mean_tables(self) -> np.ndarray:
+        return self._mean(self._tables)
+
+    def _model_of_new(self, corpus: Corpus) -> pm.Model:
+        return with_fixed_topics(corpus, self._mean_tables, ALPHA)
+
+    def _learn_from_weights(self, data: Corpus, theta: np.ndarray) -> None:
+        competing = self._competing[-1 if self._target is None else self._target]
+        self._sharpness = rehearsal.sharpness(
+            self._refitted, data[data.labelled], np.median(self._sizes[competing]), self._rng()
+        )
+
+    def _log_proba(self, rows: Rows) -> np.ndarray:
+        corpus = self._read(rows)
+        scores = self._sharpness * _as_scores(self._mean_tables)(corpus.counts)
+        return log_softmax(np.where(self._competing[corpus.domain], scores, -np.inf), axis=1)
+
+    def _refitted(self, data: Corpus) -> WordScores:
+        """The scores after a fit to other rows. It costs little, since class totals suffice."""
+        fit = cvb.run(self._build(data), CVB(draws=1), self._structure(data), self._rng(), False)
+        return _as_scores(self._tables(cvb.means(fit.groups["variational"])))
+
+    def _report(self, target: int | None) -> TransferReport:
+        words = self.attribute_words(6).astype(str).agg(" ".join, axis=1)
+        having = (self.attributes_[self._sizes > 0] > 0).sum()
+        tables = {"Attributes": pd.DataFrame({"words": words, "classes with rows": having})}
+        notes = self._notes()
+        if unknown := having.index[having == 0].tolist():
+            notes += (f"No class with rows has the attributes {unknown}: their words are unknown.",)
+        if self._n_unlabelled:
+            notes += (f"{self._n_unlabelled:,} rows without a class were skipped.",)
+        if target is None:
+            summary = "All domains' labels are pooled. For one, call transfer_report(target=...)."
+            return TransferReport(None, summary, tables=tables, notes=notes)
+        data, names = self._training_data("The report on another domain"), self.domains_.tolist()
+        found = rehearsal.evidence(self._refitted, data[data.labelled], self._shares, target, names)
+        return replace(report_evidence(names[target], found, notes), tables=tables)
+
+
+def _as_scores(tables: np.ndarray) -> WordScores:
+    return WordScores(np.log(tables[0].T), np.zeros(tables.shape[1]))

@@ -1,0 +1,195 @@
+"""Attribute topics: a class uses the words of its attributes, so it needs no examples.
+
+    phi[k] ~ Dirichlet(eta)       topic k's words
+    lam[m] ~ Dirichlet(alpha)     attribute m's topics
+    word   ~ Categorical(A[c] · lam · phi)      A[c] is class c's attributes, scaled to sum to 1
+
+In the category model a class may depart from its attributes, as far as its examples ask:
+
+    pi[c]  ~ Dirichlet(kappa · A[c] · lam + 0.02)
+    chi[c] ~ Dirichlet(word_kappa · V · pi[c] · phi + 0.02)      over the V words
+    word   ~ Categorical(chi[c])
+
+What transfers: lam · phi, the words of each attribute. They are identified only if the rows of A
+that have examples are of full column rank.
+When it hurts: where a class's words are no blend of its attributes', or it has an attribute that
+no class with examples has.
+
+A reconstruction. Deviations: one joint fit replaces the staged priors; chi is ours, since blends of
+the sources' topics cannot hold a new class's own words; and scores are tempered.
+
+Yu & Aloimonos (2010). Attribute-based transfer learning for object categorization with zero/one
+training example. ECCV.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayes_transfer.blocks.admixture import admixture
+from bayes_transfer.datasets.few_shot import split_classes
+from bayes_transfer.datasets.simulated_text import planted_topics
+from bayes_transfer.datasets.split import TransferSplit
+from bayes_transfer.estimators.frames import Rows
+from bayes_transfer.estimators.text import Corpus, Values
+from bayes_transfer.estimators.text.described import DescribedClasses
+from bayes_transfer.estimators.text.plain_topics import ALPHA, ETA
+from bayes_transfer.estimators.text.word_scores import class_table
+from bayes_transfer.inference.checks import require_count, require_positive
+from bayes_transfer.inference.structure import Structure
+
+FLOOR = 0.02
+
+
+def attribute_topics(
+    totals: np.ndarray,
+    shares: pd.DataFrame,
+    *,
+    words: Sequence[Any],
+    n_topics: int,
+    alpha: float = ALPHA,
+    eta: float = ETA,
+    kappa: float | None = None,
+    word_kappa: float = 1.0,
+) -> pm.Model:
+    """Build the model. `totals` is classes × words, and `shares` is A, classes × attributes."""
+    coords = {"class": shares.index, "attribute": shares.columns, "word": words}
+    with pm.Model(coords=coords | {"topic": range(n_topics)}) as model:
+        A = pm.Data("A", shares.to_numpy(), dims=("class", "attribute"))
+        alpha, eta = pm.Data("alpha", float(alpha)), pm.Data("eta", float(eta))
+        size = model.dim_lengths
+
+        phi = pm.Dirichlet("phi", pt.full(size["word"], eta), dims=("topic", "word"))
+        lam = pm.Dirichlet("lam", pt.full(size["topic"], alpha), dims=("attribute", "topic"))
+        if kappa is None:
+            pm.Potential("words", admixture(A @ lam, phi, totals))
+            return model
+
+        kappa = pm.Data("kappa", float(kappa))
+        tokens = pm.Data("prior_tokens", float(word_kappa * len(words)))
+        pi = pm.Dirichlet("pi", kappa * A @ lam + FLOOR, dims=("class", "topic"))
+        chi = pm.Dirichlet("chi", tokens * pi @ phi + FLOOR, dims=("class", "word"))
+        whole, own = np.ones((len(totals), 1)), np.arange(len(totals))
+        pm.Potential("words", admixture(whole, chi[:, None], totals, group=own))
+    return model
+
+
+def simulate(
+    relatedness: float = 1.0,
+    random_state: Any = None,
+    *,
+    n_attributes: int = 5,
+    n_new: int = 4,
+    n_examples: int = 1,
+    n_documents: int = 8,
+    n_tokens: int = 30,
+    n_words: int = 20,
+) -> TransferSplit:
+    """Word counts of a class for each pair of attributes. `n_new` classes have `n_examples` rows.
+
+    In those a word stays with its attribute with probability `relatedness`.
+    """
+    rng = np.random.default_rng(random_state)
+    first, second = np.triu_indices(n_attributes, 1)
+    table = pd.DataFrame(np.eye(n_attributes)[first] + np.eye(n_attributes)[second])
+    table = table.add_prefix("attribute ").add_prefix("class ", axis=0)
+    # Neighbouring attributes make the new classes, so every attribute keeps a class with rows.
+    is_new = np.argsort(np.argsort(second - first, kind="stable")) < n_new
+    known = planted_topics(np.arange(n_words) % n_attributes, True, rng)
+    new, moved = known.copy(), np.flatnonzero(rng.random(n_words) >= relatedness)
+    new[:, moved] = new[:, rng.permutation(moved)]
+    class_words = np.where(is_new[:, None], table @ new, table @ known) / 2
+    labels = np.repeat(range(len(table)), n_documents)
+    frame = pd.DataFrame(rng.multinomial(n_tokens, class_words[labels])).add_prefix("word")
+    split = split_classes(
+        frame.assign(label=table.index[labels]),
+        "label",
+        new=table.index[is_new],
+        n_examples=n_examples,
+        random_state=rng,
+        description="Simulated word counts.",
+    )
+    truth = {"attribute_words": known, "class_words": class_words}
+    return replace(split, options=split.options | {"attributes": table}, truth=truth)
+
+
+class AttributeTopicModel(DescribedClasses):
+    """Classify counts of words, or of visual words, into classes known only by their attributes.
+
+    Parameters
+    ----------
+    n_topics
+        By default one for each attribute.
+    alpha, eta
+        Concentrations of attributes' weights and topics' words.
+    kappa
+        How closely a class's topics follow its attributes. With None they follow them exactly.
+    word_kappa
+        With `kappa`, how closely a class's words follow its topics, in tokens for each word.
+    """
+
+    n_topics: int | None = None
+    alpha: float = ALPHA
+    eta: float = ETA
+    kappa: float | None = None
+    word_kappa: float = 1.0
+
+    model_function = staticmethod(attribute_topics)
+    simulate = staticmethod(simulate)
+    paper = (
+        "Yu & Aloimonos (2010), Attribute-based transfer learning for object categorization with "
+        "zero/one training example"
+    )
+
+    def _encode(self, rows: Rows) -> Corpus:
+        for name in ("alpha", "eta", "word_kappa"):
+            require_positive(getattr(self, name), name)
+        if self.kappa is not None:
+            require_positive(self.kappa, "kappa")
+        data = super()._encode(rows)
+        self._n_topics = self.attributes_.shape[1] if self.n_topics is None else self.n_topics
+        require_count(self._n_topics, "n_topics", least=2)
+        return data
+
+    def _build(self, data: Corpus) -> pm.Model:
+        return attribute_topics(
+            class_table(data, len(self.classes_)).T,
+            pd.DataFrame(self._shares, self.attributes_.index, self.attributes_.columns),
+            words=self._vocabulary.words,
+            n_topics=self._n_topics,
+            alpha=self.alpha,
+            eta=self.eta,
+            kappa=self.kappa,
+            word_kappa=self.word_kappa,
+        )
+
+    def _structure(self, data: Corpus) -> Structure:
+        return replace(super()._structure(data), start=partial(self._start, data))
+
+    def _start(self, data: Corpus, rng: np.random.Generator) -> Values:
+        """Each topic near the words of the classes that have one attribute."""
+        by_attribute = (class_table(data, len(self.classes_)) @ self._shares).T + 1
+        phi = by_attribute[np.arange(self._n_topics) % len(by_attribute)]
+        phi *= rng.uniform(0.5, 1.5, phi.shape)
+        return {"phi": phi / phi.sum(axis=1, keepdims=True)}
+
+    def _tables(self, values: Values) -> np.ndarray:
+        words = values["chi"] if self.kappa else self._shares @ values["lam"] @ values["phi"]
+        return words[..., None, :, :]
+
+    def _class_topics(self) -> np.ndarray:
+        return self._shared_means["pi"] if self.kappa else self._shares @ self._shared_means["lam"]
+
+
+class CategoryTopicModel(AttributeTopicModel):
+    """Attribute topics as the prior of each class's own, which a few examples can correct."""
+
+    kappa: float | None = 20.0
+
+    paper = AttributeTopicModel.paper
