@@ -2,7 +2,7 @@
 
 At a point x of a Dirichlet variable, N = x · ∂L/∂x are its expected counts, and its approximate
 posterior is Dirichlet(prior + N). The next point is that mean, less the share of each count that
-tokens gave to themselves.
+tokens gave to themselves. Variables of other families take gradient steps between sweeps.
 """
 
 from collections.abc import Callable, Iterator
@@ -25,7 +25,7 @@ from bayes_transfer.inference.structure import Structure
 
 __all__ = ["fold_in", "means", "run"]
 
-FOLD_IN_SWEEPS = 13
+FOLD_IN_SWEEPS, FOLD_IN_SWEEPS_WITH_POINTS = 13, 60
 
 
 def run(
@@ -39,18 +39,16 @@ def run(
             sweeper.use_minibatches(settings.batch_size, rng)
         merger = Merger(sweeper, model, structure.mergeable, rng) if structure.mergeable else None
         converged = _iterate(sweeper, merger, settings, report)
+        notes = tuple(_notes(sweeper))
+        del merger  # Each stage's arrays make room for those of the next.
+        sweeper.likelihood.passes.clear()
         variational = parameters(model, sweeper)
-        notes = tuple(
-            f"The likelihood {name!r} is not an admixture, so it ran without the fused kernel and "
-            "without the correction for tokens' own counts."
-            for name in sweeper.likelihood.unfused
-        )
-        del sweeper, merger  # Their arrays make room for the draws.
+        del sweeper
         posterior = draw(model, variational, settings.draws, rng, mapper)
     return Draws(posterior, converged, {"variational": variational}, notes)
 
 
-def fold_in(model: pm.Model, known: Arrays, sweeps: int = FOLD_IN_SWEEPS) -> dict[str, np.ndarray]:
+def fold_in(model: pm.Model, known: Arrays, sweeps: int | None = None) -> dict[str, np.ndarray]:
     """Posterior means of a model's other variables, with the `known` ones held at given values.
 
     Nothing is random and the number of sweeps is fixed, so that no row's result depends on
@@ -58,8 +56,10 @@ def fold_in(model: pm.Model, known: Arrays, sweeps: int = FOLD_IN_SWEEPS) -> dic
     """
     with _threads() as mapper:
         sweeper = Sweeper(model, mapper, start={}, rng=None, known=known)
-        for _ in range(sweeps):
+        usual = FOLD_IN_SWEEPS_WITH_POINTS if sweeper.estimates else FOLD_IN_SWEEPS
+        for _ in range(sweeps or usual):
             sweeper.sweep()
+    sweeper.likelihood.passes.clear()
     variational = parameters(model, sweeper)
     del sweeper
     return means(variational)
@@ -80,6 +80,19 @@ def _iterate(
         if _settled(moved, settings.tolerance):
             return True
     return False
+
+
+def _notes(sweeper: Sweeper) -> Iterator[str]:
+    for name in sweeper.likelihood.unfused:
+        yield (
+            f"The likelihood {name!r} is not an admixture, so it ran without the fused kernel and "
+            "without the correction for tokens' own counts."
+        )
+    if sweeper.estimates:
+        yield (
+            f"{list(sweeper.estimates)} are point estimates: every draw repeats them, so they show "
+            "no uncertainty. Use inference='nuts' for that."
+        )
 
 
 def _settled(moved: list[float], tolerance: float) -> bool:

@@ -8,6 +8,7 @@ from pytensor import scalar
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import graph_inputs, toposort
+from pytensor.tensor.basic import Alloc
 from pytensor.tensor.subtensor import AdvancedIncSubtensor
 from scipy import sparse
 
@@ -18,7 +19,12 @@ type Function = Callable[..., list[Any]]
 
 def as_function(inputs: Sequence[Any], outputs: Sequence[Any]) -> Function:
     """From values of the inputs to values of the outputs, which may be views of them."""
-    steps = [(node, _step(node)) for node in toposort(outputs, blockers=inputs)]
+    nodes = list(toposort(outputs, blockers=inputs))
+    last_use = {each: node for node in nodes for each in node.inputs if each not in outputs}
+    steps = [
+        (node, _step(node), {each for each in node.inputs if last_use.get(each) is node})
+        for node in nodes
+    ]
     fixed = {
         leaf: leaf.data if isinstance(leaf, Constant) else leaf.get_value(borrow=True)
         for leaf in graph_inputs(outputs, blockers=inputs)
@@ -27,9 +33,11 @@ def as_function(inputs: Sequence[Any], outputs: Sequence[Any]) -> Function:
 
     def evaluate(*arguments: Any) -> list[Any]:
         values = fixed | dict(zip(inputs, arguments, strict=True))
-        for node, step in steps:
+        for node, step, spent in steps:
             results = step(*(values[each] for each in node.inputs))
             values.update(zip(node.outputs, results, strict=True))
+            for each in spent:
+                del values[each]
         return [values[each] for each in outputs]
 
     return evaluate
@@ -37,6 +45,8 @@ def as_function(inputs: Sequence[Any], outputs: Sequence[Any]) -> Function:
 
 def _step(node: Any) -> Function:
     op = operation(node.outputs[0])
+    if isinstance(op, Alloc):
+        return lambda value, *shape: [np.broadcast_to(value, shape)]
     # PyTensor would run these three in Python, element by element.
     if isinstance(op, scalar.Second):
         return lambda like, value: [np.broadcast_arrays(like, value)[1]]

@@ -1,58 +1,95 @@
 """One variable's share of the approximate posterior, and its update."""
 
+import math
 from typing import Any
 
-import numba
 import numpy as np
+from scipy.special import digamma
 
-_TINY = np.finfo(np.float32).tiny
+from bayes_transfer.inference.cvb import loops
+
+_FIRST_STEP, _LEAST_STEP = 0.05, 1e-4
+_GROWTH, _SHRINKAGE = np.float32(1.2), np.float32(0.5)
 
 
 class Simplex:
     """Dirichlet(prior + counts) along the last axis, and the point where the next sweep looks.
 
-    `own` is the share of each count that tokens gave to themselves. With `column_major` the last
-    axis varies slowest in memory, which is how the kernel reads a table of word probabilities.
+    Attributes
+    ----------
+    own
+        The share of each count that tokens gave to themselves.
+    prior, rows
+        The concentration is `prior[rows]`, or without `rows` it is `prior`, broadcast.
     """
 
-    def __init__(self, point: np.ndarray, column_major: bool) -> None:
-        self.shape, self._column_major = point.shape, column_major
-        self._point = self._stored(point).copy()
+    def __init__(self, point: np.ndarray, order: np.ndarray, rows: np.ndarray | None) -> None:
+        """`order` lists the axes from the slowest in memory to the fastest."""
+        self.shape, self.rows, self._order = point.shape, rows, order
+        self._point = np.array(point.transpose(order), np.float32, order="C")
         self._counts, self._own = np.zeros_like(self._point), np.zeros_like(self._point)
-        _normalise(self._point, column_major)
         self.point, self.counts, self.own = map(
             self._shaped, (self._point, self._counts, self._own)
         )
+        inner = math.prod(self._point.shape[order.argmax() + 1 :])
+        self._by_simplex = self._point.reshape(-1, self.shape[-1], max(inner, 1))
+        loops.normalise(self._by_simplex)
 
     def set_prior(self, prior: np.ndarray) -> None:
-        self.prior = prior
-        uniform = prior.min() == prior.max()
-        self._prior = prior.flat[:1].astype(np.float32) if uniform else self._stored(prior).ravel()
+        self.prior = prior.reshape((1,) * (len(self.shape) - prior.ndim) + prior.shape)
+        # The loops take lines along the slowest axis, and for each a line of the prior.
+        stored = self.prior.transpose(self._order)
+        n_lines, *line = self._point.shape if prior.size > 1 else (1,) * stored.ndim
+        table = np.require(np.broadcast_to(stored, (len(stored), *line)), np.float32, "CW")
+        self._table = table.reshape(len(stored), -1)
+        self._lines = np.arange(n_lines) % len(stored) if self.rows is None else self.rows
 
     def step(self, gradient: np.ndarray, momentum: float, probed: bool) -> tuple[float, float]:
         """Move to the counts `point * gradient`; return how far they moved, and their total.
 
-        If `probed`, `own` holds the root of the tokens' summed squared responsibilities.
+        If `probed`, `own` holds the sum of the tokens' squared gradients.
         """
-        arrays = (self._point, self._stored(gradient), self._counts, self._own)
-        moved = _step(*(each.ravel() for each in arrays), self._prior, np.float32(momentum), probed)
-        _normalise(self._point, self._column_major)
+        gradient = np.broadcast_to(gradient, self.shape).transpose(self._order)
+        arrays = (self._point, np.ascontiguousarray(gradient, np.float32), self._counts, self._own)
+        lines = (each.reshape(len(self._lines) or 1, -1) for each in arrays)
+        moved = loops.step(*lines, self._table, self._lines, np.float32(momentum), probed)
+        loops.normalise(self._by_simplex)
         return moved
 
     def look_at(self, counts: np.ndarray, own: Any = 0.0) -> None:
         """Put the point where these counts would have it."""
-        self.point[...] = self.prior + counts * (1 - own)
-        _normalise(self._point, self._column_major)
+        np.multiply(counts, 1 - own, out=self.point)
+        self.point += self._gathered(self.prior)
+        loops.normalise(self._by_simplex)
 
     def parameters(self) -> np.ndarray:
-        return (self.prior + self.counts).astype(np.float32, copy=False)
+        return np.add(self._gathered(self.prior), self.counts, dtype=np.float32)
 
-    def _stored(self, array: np.ndarray) -> np.ndarray:
-        table = np.broadcast_to(array, self.shape).reshape(-1, self.shape[-1])
-        return np.ascontiguousarray(table.T if self._column_major else table, dtype=np.float32)
+    def gain(self) -> np.ndarray:
+        """How fast the counts gain probability as each entry of `prior` grows, totals aside."""
+        counts = self._counts.reshape(len(self._lines), -1)
+        tables = loops.tables_per_weight(self._table, self._lines, counts)
+        return self._summed(self._shaped(tables.reshape(-1, *self._point.shape[1:])))
+
+    def loss(self) -> np.ndarray:
+        """How fast they lose it through the growth of the total concentration."""
+        total = self._gathered(self.prior.sum(axis=-1))
+        rate = digamma(total + np.einsum("...k->...", self.counts)) - digamma(total)
+        if self.rows is not None:
+            by_row, rate = rate, np.zeros(self.prior.shape[:-1], np.float32)
+            np.add.at(rate, self.rows, by_row)
+        return np.broadcast_to(self._summed(rate[..., None]), self.prior.shape)
+
+    def _gathered(self, table: np.ndarray) -> np.ndarray:
+        return table if self.rows is None else table[self.rows]
+
+    def _summed(self, array: np.ndarray) -> np.ndarray:
+        """The array summed over the axes along which the prior is broadcast."""
+        axes = tuple(np.flatnonzero(np.greater(array.shape, self.prior.shape)))
+        return array.sum(axis=axes, keepdims=True) if axes else array
 
     def _shaped(self, stored: np.ndarray) -> np.ndarray:
-        return (stored.T if self._column_major else stored).reshape(self.shape)
+        return stored.transpose(self._order.argsort())
 
 
 class Gamma:
@@ -71,51 +108,23 @@ class Gamma:
         return self._parameters.astype(np.float32)
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
-def _step(
-    point: np.ndarray,
-    gradient: np.ndarray,
-    counts: np.ndarray,
-    own: np.ndarray,
-    prior: np.ndarray,
-    momentum: np.float32,
-    probed: bool,
-) -> tuple[float, float]:
-    one, quarter = np.float32(1), np.float32(0.25)
-    moved = total = np.float32(0)
-    uniform, first = len(prior) == 1, prior[0]
-    for entry in range(len(point)):
-        count = point[entry] * gradient[entry]
-        change = count - counts[entry]
-        counts[entry] = count
-        moved += abs(change)
-        total += count
-        if probed:
-            share = own[entry] / (count + _TINY)
-            own[entry] = share * share if abs(share) < one else one
-        ahead = count + momentum * change
-        ahead = ahead if ahead > quarter * count else quarter * count
-        point[entry] = (first if uniform else prior[entry]) + (one - own[entry]) * ahead
-    return float(moved), float(total)
+class Point:
+    """Any other variable, unconstrained. It climbs by Rprop, which needs no learning rate.
 
+    Each entry moves with the sign of its gradient, in steps that grow until that sign changes.
+    """
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
-def _normalise(table: np.ndarray, by_column: bool) -> None:
-    n_rows, n_columns = table.shape
-    if not by_column:
-        for row in range(n_rows):
-            total = np.float32(0)
-            for column in range(n_columns):
-                total += table[row, column]
-            scale = np.float32(1) / total
-            for column in range(n_columns):
-                table[row, column] *= scale
-        return
-    totals = np.zeros(n_columns)
-    for row in range(n_rows):
-        for column in range(n_columns):
-            totals[column] += table[row, column]
-    scales = (1 / totals).astype(np.float32)
-    for row in range(n_rows):
-        for column in range(n_columns):
-            table[row, column] *= scales[column]
+    def __init__(self, start: np.ndarray) -> None:
+        self.point = np.array(start, np.float32)
+        self._steps = np.full_like(self.point, _FIRST_STEP)
+        self._signs = np.zeros_like(self.point)
+
+    def step(self, gradient: np.ndarray) -> float:
+        """Move, and return the root mean square of the steps, beyond the least one."""
+        signs = np.sign(gradient)
+        agreement = signs * self._signs
+        self._steps *= np.where(agreement > 0, _GROWTH, np.where(agreement < 0, _SHRINKAGE, 1))
+        self._steps = self._steps.clip(min=_LEAST_STEP)
+        self._signs = signs * (agreement >= 0)
+        self.point += self._signs * self._steps
+        return float(np.sqrt(np.mean(np.square(signs * (self._steps - _LEAST_STEP)))))

@@ -7,7 +7,8 @@ import numpy as np
 
 from bayes_transfer.blocks.admixture_passes import Mapper, Passes
 from bayes_transfer.blocks.admixture_paths import PathPasses
-from bayes_transfer.inference.cvb.graph import Arrays, Functions, Variable, used_by
+from bayes_transfer.inference.cvb.functions import Functions, used_by
+from bayes_transfer.inference.cvb.graph import SIMPLEXES, Arrays, Variable
 from bayes_transfer.inference.cvb.terms import Block, summands
 
 MAX_TOPICS = 2048
@@ -20,10 +21,12 @@ class Likelihood:
     ----------
     thetas, phis
         The two operands of each admixture, with topics last.
+    names
+        The variables on which it depends.
     passes
         The counts and the kernel of each.
     unfused
-        The names of the terms that hold something other than admixtures.
+        The names of the likelihoods that use a simplex in something other than an admixture.
     retired
         Topics that take no more tokens.
     """
@@ -35,52 +38,53 @@ class Likelihood:
             if used_by([term], variables)
             for part in summands(term)
         ]
-        self._blocks = [part for _, part in parts if isinstance(part, Block)]
+        blocks = [part for _, part in parts if isinstance(part, Block)]
         others = [(name, part) for name, part in parts if not isinstance(part, Block)]
-        self.unfused = list(dict.fromkeys(name for name, _ in others))
-        self.thetas = Functions([block.theta for block in self._blocks], variables)
-        self.phis = Functions([block.phi for block in self._blocks], variables)
+        simplexes = {name: each for name, each in variables.items() if each.family in SIMPLEXES}
+        self.unfused = sorted(
+            {name for name, part in others if used_by([part], simplexes)}.difference(variables)
+        )
+        self.thetas = Functions([block.theta for block in blocks], variables)
+        self.phis = Functions([block.phi for block in blocks], variables)
         self._others = Functions([part for _, part in others], variables)
+        self.names = {*self.thetas.names, *self.phis.names, *self._others.names}
         self._ones = [np.ones((), part.dtype) for _, part in others]
         self.retired: list[int] = []
-        self.passes: list[Passes] = []
+        shapes = zip(blocks, self.thetas.shapes, self.phis.shapes, strict=True)
+        self.passes = [_passes(*each, with_phi=bool(self.phis.names)) for each in shapes]
 
-    def allocate(self, points: Arrays) -> None:
-        operands = zip(self._blocks, self.thetas(points), self.phis(points), strict=True)
-        self.passes = [_passes(*each, with_phi=bool(self.phis.names)) for each in operands]
+    def thetas_at(self, points: Arrays) -> list[np.ndarray]:
+        """The first operands, as the kernel reads them."""
+        return [np.ascontiguousarray(each, np.float32) for each in self.thetas(points)]
+
+    def phis_at(self, points: Arrays) -> list[np.ndarray]:
+        """The second operands, as the kernel reads them, with nothing in the retired topics."""
+        phis = [np.ascontiguousarray(each, np.float32) for each in self.phis(points)]
+        if not self.retired:
+            return phis
+        return [phi * ~np.isin(np.arange(phi.shape[1]), self.retired) for phi in phis]
 
     def run(
         self,
         thetas: list[np.ndarray],
-        points: Arrays,
+        phis: list[np.ndarray],
         rows: list[np.ndarray],
         mapper: Mapper,
         squared: bool = False,
     ) -> None:
         """One pass of the kernel over these rows of each admixture."""
-        for each, theta, phi, chosen in zip(
-            self.passes, thetas, self.phis(points), rows, strict=True
-        ):
-            each.run(theta, self.without_retired(phi), chosen, squared, mapper)
+        for each, theta, phi, chosen in zip(self.passes, thetas, phis, rows, strict=True):
+            each.run(theta, phi, chosen, squared, mapper)
             each.for_phi[:, self.retired] = 0
-            if squared:
-                _signed_roots(each.for_theta)
-                _signed_roots(each.for_phi)
 
-    def through_thetas(self, points: Arrays) -> dict[str, np.ndarray]:
-        return self.thetas.gradients(points, [each.for_theta for each in self.passes])
+    def through_thetas(self, points: Arrays, squared: bool = False) -> dict[str, np.ndarray]:
+        return self.thetas.gradients(points, [each.for_theta for each in self.passes], squared)
 
-    def through_phis(self, points: Arrays) -> dict[str, np.ndarray]:
-        return self.phis.gradients(points, [each.for_phi for each in self.passes])
+    def through_phis(self, points: Arrays, squared: bool = False) -> dict[str, np.ndarray]:
+        return self.phis.gradients(points, [each.for_phi for each in self.passes], squared)
 
     def through_others(self, points: Arrays) -> dict[str, np.ndarray]:
         return self._others.gradients(points, self._ones)
-
-    def without_retired(self, phi: np.ndarray) -> np.ndarray:
-        if self.retired:
-            phi = phi.copy()
-            phi[:, self.retired] = 0
-        return phi
 
 
 def added(parts: Iterable[Arrays]) -> dict[str, np.ndarray]:
@@ -91,12 +95,13 @@ def added(parts: Iterable[Arrays]) -> dict[str, np.ndarray]:
     return total
 
 
-def _passes(block: Block, theta: np.ndarray, phi: np.ndarray, with_phi: bool) -> Passes:
-    counts, (n_columns, n_topics) = block.counts, phi.shape
+def _passes(block: Block, theta: tuple[int, ...], phi: tuple[int, ...], with_phi: bool) -> Passes:
+    """The kernel for a block whose operands have these shapes."""
+    counts, (n_columns, n_topics) = block.counts, phi
     width = n_topics if block.paths is None else sum(block.paths.shape)
-    if (*theta.shape, n_columns) != (counts.shape[0], width, counts.shape[1]):
+    if (*theta, n_columns) != (counts.shape[0], width, counts.shape[1]):
         raise ValueError(
-            f"admixture got theta of shape {theta.shape} and phi of shape {phi.T.shape} "
+            f"admixture got theta of shape {theta} and phi of shape {phi[::-1]} "
             f"for counts of shape {counts.shape}."
         )
     if counts.indices.max(initial=0) >= n_columns:
@@ -106,12 +111,3 @@ def _passes(block: Block, theta: np.ndarray, phi: np.ndarray, with_phi: bool) ->
     if block.paths is None:
         return Passes(counts, n_topics, with_phi)
     return PathPasses(counts, n_topics, with_phi, block.paths)
-
-
-def _signed_roots(squares: np.ndarray) -> None:
-    """Take roots, with signs such that entries that meet in a sum add their squares on average."""
-    rng = np.random.default_rng(0)
-    signs = np.array([-1, 1], np.float32)
-    np.sqrt(squares, out=squares)
-    squares *= rng.choice(signs, squares.shape[1])
-    squares *= rng.choice(signs, (len(squares), 1))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from scipy import sparse
 
 from bayes_transfer.blocks.admixture_passes import cell_probabilities
 from bayes_transfer.inference.cvb.sweeps import Sweeper
@@ -43,8 +44,7 @@ class Merger:
             tokens = np.ceil(held.data).astype(np.int64)
             held.data *= rng.binomial(tokens, HELD_OUT_SHARE) / tokens.clip(min=1)
             passes.counts = passes.counts - held
-            held.eliminate_zeros()
-            self._held_out.append(HeldOut(held.tocoo().row, held.indices, held.data))
+            self._held_out.append(HeldOut(*sparse.find(held)))
 
     @property
     def finished(self) -> bool:
@@ -66,15 +66,12 @@ class Merger:
         """Merge disjoint pairs whose held-out log likelihood falls by under one standard error."""
         likelihood = self._sweeper.likelihood
         means = self._means()
-        operands = [
-            (np.ascontiguousarray(theta), np.ascontiguousarray(likelihood.without_retired(phi)))
-            for theta, phi in zip(likelihood.thetas(means), likelihood.phis(means), strict=True)
-        ]
+        operands = list(zip(likelihood.thetas_at(means), likelihood.phis_at(means), strict=True))
         sizes: Any = sum(
-            whole.sum(axis=1).A1 @ theta
+            whole.sum(axis=1, dtype=np.float32).A1 @ theta
             for whole, (theta, _) in zip(self._whole, operands, strict=True)
         )
-        pairs = _neighbours(np.vstack([phi for _, phi in operands]), likelihood.retired)
+        pairs = _neighbours([phi for _, phi in operands], likelihood.retired)
         shares = (sizes[pairs[:, 0]] / sizes[pairs].sum(axis=1)).astype(np.float32)
         changes: Any = sum(
             _changes(theta, phi, held, pairs, shares)
@@ -94,8 +91,8 @@ class Merger:
     def _means(self) -> dict[str, np.ndarray]:
         means = dict(self._sweeper.points)
         for name, factor in self._sweeper.simplexes.items():
-            parameters = factor.parameters()
-            means[name] = parameters / parameters.sum(axis=-1, keepdims=True)
+            means[name] = factor.parameters()
+            means[name] /= means[name].sum(axis=-1, keepdims=True)
         return means
 
     def _merge(self, kept: int, retired: int) -> None:
@@ -106,11 +103,10 @@ class Merger:
             counts[retired] = 0
 
 
-def _neighbours(phi: np.ndarray, retired: list[int]) -> np.ndarray:
+def _neighbours(phis: list[np.ndarray], retired: list[int]) -> np.ndarray:
     """Each live topic paired with those nearest to it in Hellinger distance."""
-    live = np.setdiff1d(np.arange(phi.shape[1]), retired)
-    roots = np.sqrt(phi[:, live], dtype=np.float64)
-    likeness = roots.T @ roots
+    live = np.setdiff1d(np.arange(phis[0].shape[1]), retired)
+    likeness = np.sum([roots.T @ roots for roots in map(np.sqrt, phis)], axis=0)[np.ix_(live, live)]
     np.fill_diagonal(likeness, -np.inf)
     nearest = np.argsort(-likeness, axis=1)[:, : min(NEIGHBOURS, len(live) - 1)]
     pairs = np.stack(np.broadcast_arrays(live[:, None], live[nearest]), axis=-1).reshape(-1, 2)

@@ -3,29 +3,34 @@
 import numpy as np
 import pymc as pm
 import xarray as xr
+from pytensor.graph.traversal import ancestors
 
 from bayes_transfer.blocks.admixture_passes import Mapper
 from bayes_transfer.inference.cvb.evaluation import as_function
-from bayes_transfer.inference.cvb.graph import BETA, DIRICHLET, GAMMA, Arrays
+from bayes_transfer.inference.cvb.functions import Functions
+from bayes_transfer.inference.cvb.graph import BETA, DIRICHLET, GAMMA, POINT, Arrays
 from bayes_transfer.inference.cvb.sweeps import Sweeper
 from bayes_transfer.inference.draws import as_dataset
 from bayes_transfer.inference.limits import require_memory
 
 # By default there are as many draws as hold this many numbers, within these bounds.
-_DRAWN_NUMBERS, _FEWEST_DRAWS, _MOST_DRAWS = 500_000, 2, 500
+_DRAWN_NUMBERS, _FEWEST_DRAWS, _MOST_DRAWS = 500_000, 1, 500
 _NUMBERS_AT_ONCE = 100_000
 _LEAST_LOG = -60
 
 
 def parameters(model: pm.Model, sweeper: Sweeper) -> xr.Dataset:
-    """Concentrations; for a Beta or a Gamma, alpha and beta along the dim "parameter"."""
-    dirichlets, pairs = {}, {}
+    """Concentrations and points; a Beta's or a Gamma's alpha and beta along the dim "parameter"."""
+    plain, pairs = {}, {}
     for name, factor in sweeper.factors.items():
-        if sweeper.variables[name].family == DIRICHLET:
-            dirichlets[name] = factor.parameters()
+        variable = sweeper.variables[name]
+        if variable.family == POINT:
+            (plain[name],) = Functions([variable.value], sweeper.variables)(sweeper.points)
+        elif variable.family == DIRICHLET:
+            plain[name] = factor.parameters()
         else:
             pairs[name] = np.moveaxis(factor.parameters(), -1, 0)
-    dataset = as_dataset(model, dirichlets, leading=())
+    dataset = as_dataset(model, plain, leading=())
     dataset.update(as_dataset(model, pairs, leading=("parameter",)))
     for label, variable in dataset.items():
         variable.attrs["family"] = sweeper.variables[str(label)].family
@@ -39,7 +44,7 @@ def means(variational: xr.Dataset) -> dict[str, np.ndarray]:
         values, family = variable.to_numpy().astype(float), variable.attrs["family"]
         if family == DIRICHLET:
             values /= values.sum(axis=-1, keepdims=True)
-        else:
+        elif family != POINT:
             values = values[0] / (values.sum(axis=0) if family == BETA else values[1])
         found[str(name)] = values
     return found
@@ -59,7 +64,9 @@ def draw(
     drawn = {}
     for name, variable in variational.items():
         values, family = variable.to_numpy(), variable.attrs["family"]
-        if family == GAMMA:
+        if family == POINT:
+            values = np.repeat(values[None], draws, axis=0)
+        elif family == GAMMA:
             values = rng.gamma(values[0], 1 / values[1], (draws, *values.shape[1:]))
         elif family == BETA:
             values = _dirichlet(np.moveaxis(values, 0, -1), draws, rng, mapper)[..., 0]
@@ -94,10 +101,12 @@ def _deterministics(model: pm.Model, draws: Arrays) -> dict[str, np.ndarray]:
     """The model's Deterministics for each draw of its free variables, draws first."""
     if not model.deterministics:
         return {}
-    evaluate = as_function(model.free_RVs, model.deterministics)
+    needed = set(ancestors(model.deterministics, model.free_RVs))
+    inputs = [rv for rv in model.free_RVs if rv in needed] or model.free_RVs[:1]
+    evaluate = as_function(inputs, model.deterministics)
     rows = [
         [value.astype(np.float32) for value in evaluate(*(np.array(each, float) for each in draw))]
-        for draw in zip(*(draws[rv.name] for rv in model.free_RVs), strict=True)
+        for draw in zip(*(draws[rv.name] for rv in inputs), strict=True)
     ]
     names = [each.name for each in model.deterministics]
     return dict(zip(names, map(np.stack, zip(*rows, strict=True)), strict=True))

@@ -88,7 +88,7 @@ def _cells(probability: Any) -> tuple[Any, ...] | None:
     if isinstance(op, scalar.Add):
         kept = [each for each in inputs if not _is_negligible(each)]
         return _cells(kept[0]) if len(kept) == 1 else None
-    if (index := _index(probability)) and (cells := _cells(inputs[0])):
+    if (index := fixed_index(probability)) and (cells := _cells(inputs[0])):
         return cells[0], cells[1], cells[2][index], cells[3][index]
     if isinstance(op, Sum) and probability.ndim == 1 and inputs[0].ndim == 2:
         product = inputs[0]
@@ -112,7 +112,7 @@ def _gathered(matrix: Any) -> tuple[Any, np.ndarray | None]:
     source, transposed = matrix, False
     while _is_transposed(source):
         source, transposed = source.owner.inputs[0], not transposed
-    index = _index(source)
+    index = fixed_index(source)
     if index and source.owner.inputs[0].ndim == 2:
         table = source.owner.inputs[0]
         along, across = (*index, _WHOLE)[:2][:: -1 if transposed else 1]
@@ -127,7 +127,7 @@ def _gathered(matrix: Any) -> tuple[Any, np.ndarray | None]:
     return matrix, None if size is None else np.arange(size)
 
 
-def _index(variable: Any) -> tuple[Any, ...] | None:
+def fixed_index(variable: Any) -> tuple[Any, ...] | None:
     """The NumPy index that made the variable, if it has only fixed arrays and whole slices."""
     op = operation(variable)
     if not isinstance(op, AdvancedSubtensor):

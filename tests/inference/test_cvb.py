@@ -3,13 +3,14 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from scipy import optimize, stats
 from scipy.special import digamma, softmax
 
 import bayes_transfer as bt
 from bayes_transfer.blocks.admixture import admixture
 from bayes_transfer.inference import cvb
 from bayes_transfer.inference.cvb import sweeps
-from bayes_transfer.inference.cvb.hierarchy import tables_per_weight
+from bayes_transfer.inference.cvb.loops import tables_per_weight
 
 D, K, V = 60, 3, 12
 _rng = np.random.default_rng(0)
@@ -97,10 +98,8 @@ def test_an_admixture_in_plain_pytensor_gets_the_same_kernel(form):
 
     found = fit(lda(likelihood))
     assert not any("fused" in note for note in found.diagnostics.notes)
-    # Where two blocks meet, own shares are only estimated.
-    tolerance = 0.3 if form == "scaled blocks" else 0.01
     expected = parameters(lda())["theta"]
-    assert abs(found.idata["variational"]["theta"] - expected).mean() < tolerance
+    assert abs(found.idata["variational"]["theta"] - expected).mean() < 0.01
 
 
 def test_a_conjugate_model_is_exact_and_its_draws_have_the_right_moments():
@@ -154,11 +153,106 @@ def test_parents_learn_the_mean_and_the_concentration_of_their_children():
     assert means["strength"] == pytest.approx(4, rel=0.25)
 
 
+def test_tables_per_group_equal_one_admixture_for_each_group():
+    group = np.arange(D) % 2
+
+    def grouped(theta, phi):
+        own = pm.Dirichlet("own", np.ones((2, K, V)))
+        pm.Potential("words", admixture(theta, 0.7 * phi + 0.3 * own, COUNTS, group))
+
+    def looped(theta, phi):
+        own = pm.Dirichlet("own", np.ones((2, K, V)))
+        for g in range(2):
+            both = pt.einsum("m,mkw->kw", [0.7, 0.3], pt.stack([phi, own[g]]))
+            pm.Potential(f"words {g}", admixture(theta[g::2], both, COUNTS[g::2]))
+
+    for name, found in parameters(lda(grouped)).items():
+        np.testing.assert_allclose(found, parameters(lda(looped))[name], rtol=0.01)
+
+
+def test_own_shares_are_exact_for_a_variable_that_several_groups_share():
+    group = np.arange(D) % 2
+
+    def grouped(theta, phi):
+        pm.Potential("words", admixture(theta, 0.5 * pt.stack([phi, phi]), COUNTS, group))
+
+    np.testing.assert_allclose(parameters(lda(grouped))["phi"], parameters(lda())["phi"], rtol=1e-3)
+
+
+def test_a_gathered_prior_equals_the_dense_one():
+    group = np.arange(D) % 4
+
+    def model(spread):
+        with pm.Model() as built:
+            table = pm.LogNormal("scale", shape=(4, 1)) * pm.Dirichlet("pi", np.ones((4, K)))
+            block(pm.Dirichlet("theta", spread(table)), PHI)
+        return built
+
+    dense = parameters(model(lambda table: np.eye(4)[group] @ table))
+    for name, found in parameters(model(lambda table: table[group])).items():
+        np.testing.assert_allclose(found, dense[name], rtol=0.01)
+
+
+def test_points_reach_the_mode_of_the_unconstrained_posterior():
+    y = np.random.default_rng(3).normal(300, 20, 12)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", 0, 1000), pm.Gamma("sigma", 2, 0.1), observed=y)
+
+    def loss(mu, log_sigma):
+        priors = stats.norm(0, 1000).logpdf(mu) + stats.gamma(2, 0, 10).logpdf(np.exp(log_sigma))
+        return -(priors + log_sigma + stats.norm(mu, np.exp(log_sigma)).logpdf(y).sum())
+
+    mu, log_sigma = optimize.minimize(lambda x: loss(*x), [y.mean(), 3]).x
+    found = fit(model)
+    np.testing.assert_allclose(found.idata["posterior"]["mu"], mu, rtol=1e-3)
+    np.testing.assert_allclose(found.idata["posterior"]["sigma"], np.exp(log_sigma), rtol=1e-3)
+    assert "['mu', 'sigma'] are point estimates" in found.diagnostics.notes[0]
+
+
+def test_a_point_in_a_concentration_maximises_the_dirichlet_multinomial():
+    rng = np.random.default_rng(4)
+    counts = rng.multinomial(200, rng.dirichlet([6, 3, 2], 200))
+    with pm.Model() as model:
+        theta = pm.Dirichlet("theta", pm.LogNormal("a", shape=K), shape=counts.shape)
+        pm.Multinomial("counts", 200, theta, observed=counts)
+
+    def loss(log_a):
+        return (
+            log_a @ log_a / 2 - stats.dirichlet_multinomial(np.exp(log_a), 200).logpmf(counts).sum()
+        )
+
+    expected = np.exp(optimize.minimize(loss, np.zeros(K)).x)
+    np.testing.assert_allclose(parameters(model, bt.CVB())["a"], expected, rtol=0.03)
+
+
+@pytest.mark.parametrize("batch_size", [None, 20])
+def test_points_in_an_admixture_get_the_kernels_gradient(batch_size):
+    with pm.Model() as model:
+        logits = pm.Normal("logits", np.log(PHI), 1)
+        block(THETA, pt.special.softmax(logits, axis=1))
+    logits = parameters(model, bt.CVB(tolerance=1e-4, batch_size=batch_size))["logits"].to_numpy()
+    phi = softmax(logits, axis=1)
+    counts = phi * (THETA.T @ (COUNTS / (THETA @ phi)))
+    expected = phi * counts.sum(axis=1, keepdims=True)
+    newton_step = (counts - expected - (logits - np.log(PHI))) / (1 + expected)
+    assert abs(newton_step).max() < 2e-3
+
+
+def test_a_beta_counts_the_points_that_its_mixture_draws():
+    y = np.repeat([-5.0, 5.0], [30, 10])
+    with pm.Model() as model:
+        share = pm.Beta("share", 1, 1)
+        x = pm.NormalMixture("x", pt.stack([1 - share, share]), [-5, 5], 1, shape=40)
+        pm.Normal("y", x, 0.1, observed=y)
+    np.testing.assert_allclose(parameters(model)["share"], [11, 31], rtol=1e-3)
+
+
 def test_expected_tables_match_the_digamma_formula():
     prior, counts = np.meshgrid(np.geomspace(0.01, 30, 20), np.geomspace(1e-3, 1e3, 20))
     present = 1 - np.exp(-counts)
     exact = present * (digamma(prior + counts / present) - digamma(prior))
-    np.testing.assert_allclose(tables_per_weight(prior, counts), exact, rtol=0.02)
+    found = tables_per_weight(prior.astype("float32"), np.arange(20), counts.astype("float32"))
+    np.testing.assert_allclose(found, exact, rtol=0.02)
 
 
 def test_minibatches_reach_the_same_topics():
@@ -183,13 +277,13 @@ def test_the_number_of_cores_changes_no_bit(monkeypatch):
 
 
 MISFITS = {
-    "not a Dirichlet": lambda t, p: pm.Normal("mu"),
-    "not Categorical": lambda t, p: pm.Normal("y", t[0, 0], observed=0.3),
+    "is discrete": lambda t, p: pm.Bernoulli("z", 0.5),
+    "prior of 'mu' applies": lambda t, p: pm.Normal("mu", t[0, 0]),
+    "likelihood 'y' applies": lambda t, p: pm.Normal("y", t[0, 0], observed=0.3),
     "applies sub": lambda t, p: pm.Potential("words", pt.log(1 - t)),
     "applies true_div": lambda t, p: block(t / t.sum(axis=1, keepdims=True), p),
     "applies mul": lambda t, p: pm.Potential("words", -2.0 * pt.log(t)),
     "sum of logs": lambda t, p: pm.Potential("words", t[:, 0].sum()),
-    "only concentrations": lambda t, p: block(t * pm.Gamma("scale", 1, 1), p),
     "total concentration": lambda t, p: pm.Dirichlet("child", p[0, :2]),
     "for counts of shape": lambda t, p: block(t[1:], p),
     "probability zero": lambda t, p: block(t, p * (np.arange(V) > 0)),

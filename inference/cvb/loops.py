@@ -1,0 +1,89 @@
+"""Vectorised loops over simplexes. Line i of an array has the prior `table[lines[i]]`."""
+
+import numba
+import numpy as np
+
+from bayes_transfer.blocks.fast_log import FAST_MATH, fast_log
+
+_compiled = numba.njit(cache=True, nogil=True, fastmath=FAST_MATH, error_model="numpy")
+_TINY = np.finfo(np.float32).tiny
+_QUARTER, _HALF, _ONE, _MANY = np.float32([0.25, 0.5, 1, 30])
+# Of (exp(n) - 1) / n. The last is raised a little, to stand for the terms after it.
+_SERIES = tuple(np.float32([1 / 2, 1 / 6, 1 / 24, 1 / 70]))
+
+
+@_compiled
+def step(
+    point: np.ndarray,
+    gradient: np.ndarray,
+    counts: np.ndarray,
+    own: np.ndarray,
+    table: np.ndarray,
+    lines: np.ndarray,
+    momentum: np.float32,
+    probed: bool,
+) -> tuple[float, float]:
+    moved = total = np.float32(0)
+    uniform, first = table.size == 1, table[0, 0]
+    for line in range(len(lines)):
+        row = np.uint64(lines[line])
+        for entry in range(point.shape[1]):
+            slope = gradient[line, entry]
+            count = point[line, entry] * slope
+            change = count - counts[line, entry]
+            counts[line, entry] = count
+            moved += abs(change)
+            total += count
+            if probed:
+                share = own[line, entry] / (slope * slope + _TINY)
+                own[line, entry] = share if share < _ONE else _ONE
+            ahead = count + momentum * change
+            ahead = ahead if ahead > _QUARTER * count else _QUARTER * count
+            prior = first if uniform else table[row, entry]
+            point[line, entry] = prior + (_ONE - own[line, entry]) * ahead
+    return float(moved), float(total)
+
+
+@_compiled
+def normalise(array: np.ndarray) -> None:
+    """Make the entries along the middle of three axes sum to 1."""
+    n_outer, n_entries, n_inner = array.shape
+    if n_inner == 1:
+        rows = array.reshape(n_outer, n_entries)
+        for row in range(n_outer):
+            total = np.float32(0)
+            for entry in range(n_entries):
+                total += rows[row, entry]
+            scale = _ONE / total
+            for entry in range(n_entries):
+                rows[row, entry] *= scale
+        return
+    for outer in range(n_outer):
+        totals = np.zeros(n_inner)
+        for entry in range(n_entries):
+            for inner in range(n_inner):
+                totals[inner] += array[outer, entry, inner]
+        scales = (1 / totals).astype(np.float32)
+        for entry in range(n_entries):
+            for inner in range(n_inner):
+                array[outer, entry, inner] *= scales[inner]
+
+
+@_compiled
+def tables_per_weight(table: np.ndarray, lines: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The expected tables of Chinese restaurants, divided by their dish's prior weight, and summed.
+
+    An expected count N is taken to be 0, or else n = N / present, where present = 1 - exp(-N).
+    Tables per weight a are ψ(a + n) − ψ(a): the first term of that sum is exact, the rest an
+    integral.
+    """
+    sums = np.zeros_like(table)
+    for line in range(len(lines)):
+        row = np.uint64(lines[line])
+        for entry in range(counts.shape[1]):
+            prior, count = table[row, entry], counts[line, entry]
+            n = count if count < _MANY else _MANY
+            series = _ONE + n * (_SERIES[0] + n * (_SERIES[1] + n * (_SERIES[2] + n * _SERIES[3])))
+            present, later = n * series / (_ONE + n * series), count + _ONE / series - _ONE
+            sums[row, entry] += present * (_ONE / prior + fast_log(_ONE + later / (prior + _HALF)))
+    return sums
