@@ -39,3 +39,37 @@ def documents_split(
     return TransferSplit(
         X.iloc[:-n_test], y, X.iloc[-n_test:], y_test, "domain", "target", description, truth=truth
     )
+
+
+def drawn_counts(
+    theta: np.ndarray, phi: np.ndarray, domain: np.ndarray, n_tokens: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Documents × words, from each document's weights and its domain's topics × words."""
+    return rng.multinomial(n_tokens, np.einsum("ik,ikw->iw", theta, phi[domain]))
+
+
+def shared_and_specific(
+    relatedness: float = 1.0,
+    random_state: Any = None,
+    *,
+    n_topics: int = 3,
+    n_specific: int = 2,
+    n_domains: int = 2,
+    n_documents: int = 40,
+    n_tokens: int = 40,
+    n_words: int = 56,
+) -> TransferSplit:
+    """Word counts of `n_documents` in each domain, and of as many more held out from the target.
+
+    All domains use `n_topics` topics, and each has `n_specific` of its own. The target's
+    documents lean on the shared ones in proportion to `relatedness`.
+    """
+    rng = np.random.default_rng(random_state)
+    home = np.repeat(np.arange(-1, n_domains), [n_topics, *[n_specific] * n_domains])
+    phi = planted_topics(np.arange(n_words) % len(home), True, rng)
+    domain = np.repeat([*range(n_domains), n_domains - 1], n_documents)
+    leaning = np.where(domain == n_domains - 1, relatedness, 1)[:, None]
+    concentration = 0.3 * (leaning * (home < 0) + (home == domain[:, None]))
+    theta = np.array([rng.dirichlet(each) for each in concentration])
+    truth = {"phi": phi, "theta": theta, "home": home}
+    return documents_split(rng.multinomial(n_tokens, theta @ phi), domain, n_documents, truth)

@@ -17,8 +17,8 @@ from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.estimators.text import topic_report
 from bayes_transfer.estimators.text.corpus import Corpus
-from bayes_transfer.estimators.text.options import require_count
-from bayes_transfer.estimators.text.tokens import TokenModel, by_table, log_probabilities
+from bayes_transfer.estimators.text.readable import ReadableTopics
+from bayes_transfer.estimators.text.tokens import by_table, log_probabilities
 from bayes_transfer.estimators.vocabulary import MAX_WORDS, Vocabulary
 from bayes_transfer.inference import cvb
 from bayes_transfer.inference.priors import with_priors
@@ -29,7 +29,7 @@ from bayes_transfer.inference.structure import Exchangeable, Structure
 _LEAST_PROBABILITY = 1e-14
 
 
-class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TokenModel):
+class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadableTopics):
     """Base of the topic models. By default their topics are `phi` and their weights `theta`.
 
     Parameters
@@ -55,7 +55,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TokenMod
 
     def transform(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """Each document's topic weights, with the topics held fixed. Rows sum to 1."""
-        return self._shown(self._fold_in(self._documents(X, domains)))
+        return self._topic_weights(self._documents(X, domains))
 
     def fit_transform(self, X: Any, y: Any = None, *, domains: Any = None) -> np.ndarray:
         """`fit`, then `transform`, which never sees a document's label."""
@@ -83,14 +83,6 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TokenMod
             total += np.bincount(cells.row, cells.data * logs, len(corpus))
         return pd.DataFrame({"tokens": corpus.lengths, "log_likelihood": total})
 
-    def top_words(self, n: int = 10) -> pd.DataFrame:
-        """The `n` most probable words of each topic, as topics × ranks."""
-        check_is_fitted(self)
-        require_count(n, "n")
-        best = np.argsort(-self.components_, axis=1, kind="stable")[:, :n]
-        table = pd.DataFrame(self.vocabulary_[best], index=self.topic_shares_.columns)
-        return table.rename(columns=lambda rank: rank + 1).rename_axis(columns="rank")
-
     def count_unknown_words(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """How many tokens of each document are skipped because the vocabulary lacks them."""
         rows = self._new_rows(X, None, domains)
@@ -104,7 +96,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TokenMod
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw how much of each domain's text each topic explains."""
-        return topic_report.plot_shares(self.top_words(3), self.topic_shares_, ax)
+        return self.plot_topics(ax)
 
     # What a model may override.
 
@@ -217,6 +209,9 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TokenMod
         weights = weights.take(self._topics, axis=1)
         weights /= weights.sum(axis=1, keepdims=True)
         return weights
+
+    def _topic_weights(self, corpus: Corpus) -> np.ndarray:
+        return self._shown(self._fold_in(corpus))
 
     def _fold_in(self, corpus: Corpus) -> np.ndarray:
         """New documents' weights of the components in use."""

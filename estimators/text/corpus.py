@@ -70,10 +70,11 @@ def draw_words(
     theta: np.ndarray, phi: np.ndarray, documents: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """A word for each entry of `documents`: a topic from its row of theta, then one from phi's."""
-    return _draw_columns(phi, _draw_columns(theta, documents, rng), rng)
+    return draw_columns(phi, draw_columns(theta, documents, rng), rng)
 
 
-def _draw_columns(table: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def draw_columns(table: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A column for each entry of `rows`, in proportion to that row of the table."""
     cumulative = np.cumsum(table, axis=1, dtype=float)
     ladder = cumulative / cumulative[:, -1:] + np.arange(len(table))[:, None]
     return np.searchsorted(ladder.ravel(), rows + rng.random(len(rows))) % table.shape[1]

@@ -1,0 +1,128 @@
+"""The base of the topic models in which each domain has topics of its own."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from scipy import sparse
+
+from bayes_transfer.blocks.topic_blocks import SHARED, fill_blocks, topic_owners, usable_topics
+from bayes_transfer.estimators.frames import Rows
+from bayes_transfer.estimators.text import topic_report
+from bayes_transfer.estimators.text.corpus import Corpus
+from bayes_transfer.estimators.text.lda import lda
+from bayes_transfer.estimators.text.refined import RefinedLDA
+from bayes_transfer.estimators.text.tokens import Values
+from bayes_transfer.inference import cvb
+from bayes_transfer.inference.checks import require_count
+from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
+
+
+class SpecificTopics(RefinedLDA):
+    """Base of the models with shared topics `phi` and a block of topics `psi` for each domain.
+
+    Parameters
+    ----------
+    n_topics, n_specific
+        How many topics all domains share, and how many each has of its own.
+    """
+
+    n_topics: int = 10
+    n_specific: int = 5
+
+    @property
+    def topic_domains_(self) -> pd.Series:
+        """The domain that owns each topic, or "(shared)". Shared topics come first."""
+        topics = self.topic_shares_.columns
+        names = np.array([*self._block_names(), "(shared)"], dtype=object)
+        return pd.Series(names[self._owners], topics, name="domain")
+
+    # What a model supplies.
+
+    def _with_blocks(self, counts: sparse.csr_matrix, block: np.ndarray) -> pm.Model:
+        raise NotImplementedError
+
+    # What it may override.
+
+    def _local_weights(self, values: Values) -> np.ndarray:
+        """Each document's weights of the topics that it borrows, and then of its own block."""
+        return values["theta"]
+
+    def _block_of(self, domain: np.ndarray) -> np.ndarray:
+        return domain
+
+    def _block_names(self) -> list[Any]:
+        return self.domains_.tolist()
+
+    def _lay_out_topics(self) -> np.ndarray:
+        return topic_owners(self.n_topics, self.n_specific, len(self.domains_))
+
+    # What they share.
+
+    def _encode(self, rows: Rows) -> Corpus:
+        require_count(self.n_specific, "n_specific")
+        corpus, alone = super()._encode(rows), len(self.domains_) == 1
+        self._owners = np.full(self.n_topics, SHARED) if alone else self._lay_out_topics()
+        if len(self._owners) > MAX_TOPICS:
+            raise ValueError(
+                f"{len(self.domains_):,} domains would have {len(self._owners):,} topics in all, "
+                f"and the limit is {MAX_TOPICS:,}. Give each fewer, or merge some domains."
+            )
+        return corpus
+
+    def _build(self, data: Corpus) -> pm.Model:
+        if len(self.domains_) == 1:
+            return lda(data.counts, self._vocabulary.words, self.n_topics, self.alpha, self.eta)
+        return self._with_blocks(data.counts, self._block_of(data.domain))
+
+    def _start(self, data: Corpus) -> dict[str, np.ndarray]:
+        """The topics of pooled LDA, each in the block of the domain that alone uses it most."""
+        first = self._first_fit(data.counts, len(self._owners))
+        if len(self.domains_) == 1:
+            return first
+        blocks = Corpus.unlabelled(data.counts, self._block_of(data.domain))
+        shares = topic_report.shares(blocks, first["theta"], pd.Index(self._block_names()))
+        topics = first["phi"][fill_blocks(shares.fillna(0).to_numpy(), self._owners)]
+        shared = self._owners == SHARED
+        psi = topics[~shared].reshape(len(shares), -1, topics.shape[1])
+        return {"psi": psi} | ({"phi": topics[shared]} if shared.any() else {})
+
+    def _tables(self, values: Values) -> np.ndarray:
+        parts = [values["phi"]] if "phi" in values else []
+        if "psi" in values:
+            parts.extend(np.moveaxis(values["psi"], -3, 0))
+        return np.concatenate(parts, axis=-2)[..., None, :, :]
+
+    def _mixture(self, values: Values, domain: np.ndarray) -> np.ndarray:
+        if len(self.domains_) == 1:
+            return values["theta"]
+        local, usable = self._local_weights(values), usable_topics(self._owners)
+        weights = np.zeros((*local.shape[:-1], len(self._owners)), local.dtype)
+        weights[..., np.arange(len(domain))[:, None], usable[self._block_of(domain)]] = local
+        return weights
+
+    def _fold_in(self, corpus: Corpus) -> np.ndarray:
+        """A document whose domain had no training text may use any topic."""
+        new = np.append(self.topic_shares_.isna().any(axis=1), True)[corpus.domain]
+        weights = np.empty((len(corpus), len(self._owners)))
+        if not new.all():
+            weights[~new] = super()._fold_in(corpus[~new])
+        if new.any():
+            model = lda(corpus.counts[new], self._words(), len(self._owners), self.alpha, self.eta)
+            weights[new] = cvb.fold_in(model, {"phi": self.components_})["theta"]
+        return weights
+
+    def _more_tables(self, target: int | None) -> dict[str, pd.DataFrame]:
+        if len(self.domains_) == 1:
+            return {}
+        block = self._block_of(np.arange(len(self.domains_)))
+        own = (self.topic_shares_ * np.equal.outer(block, self._owners)).sum(axis=1, min_count=1)
+        specific = self._owners != SHARED
+        if target is not None:
+            specific = self._owners == block[target]
+        topics = self.topic_summary()[["top words", "nearest", "similarity"]]
+        return {
+            "Specific topics": topics.join(self.topic_domains_)[specific],
+            "Share of each domain's text": pd.DataFrame({"own topics": own, "borrowed": 1 - own}),
+        }

@@ -1,0 +1,174 @@
+"""Lifelong LDA: words that earlier corpora put together promote each other in the target's topics.
+
+    psi[k]    ~ Dirichlet(eta)
+    phi[k]    = psi[k] M[k]          M[k] is I + promotion · PMI on k's pairs, rows normalised
+    theta[i]  ~ Dirichlet(alpha)
+    word      ~ Categorical(theta[i] · phi)
+
+LDA is first fitted to each source and to the target. A pair of words is kept for target topic k if
+it is among the top 15 of at least two of the source topics nearest to k, by symmetrised KL
+divergence, and has positive pointwise mutual information (PMI) in the target. The target is then
+fitted again, from its first topics.
+
+What transfers: the pairs, and none of the sources' counts. With no pairs this is LDA.
+When it hurts: a pair passes mass to a word that the target seldom uses.
+
+Deviations: the paper's generalised Pólya urn is a sampler with no exchangeable density, and M
+imitates its promotion of partner words; the pairs are mined once.
+
+Chen & Liu (2014). Topic modeling using topics from many domains, lifelong learning and big data.
+ICML.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from scipy import sparse
+
+from bayes_transfer.blocks import word_pairs
+from bayes_transfer.blocks.admixture import admixture
+from bayes_transfer.datasets.simulated_text import documents_split, drawn_counts, planted_topics
+from bayes_transfer.datasets.split import TransferSplit
+from bayes_transfer.estimators.domains import rows_by_domain
+from bayes_transfer.estimators.frames import Rows
+from bayes_transfer.estimators.text import Corpus, Values
+from bayes_transfer.estimators.text.refined import RefinedLDA
+from bayes_transfer.inference.checks import require_count, require_positive
+
+
+def lifelong_lda(
+    counts: sparse.csr_matrix,
+    pairs: pd.DataFrame,
+    *,
+    words: Sequence[Any],
+    n_topics: int = 20,
+    promotion: float = 0.3,
+    alpha: float = 0.3,
+    eta: float = 0.1,
+) -> pm.Model:
+    """Build the model. `pairs` has a `topic`, a `word` and its `partner`, and their `pmi`."""
+    kept, passed = word_pairs.promotion(pairs, (n_topics, len(words)), promotion)
+    coords = {"topic": range(n_topics), "word": words, "document": range(counts.shape[0])}
+    with pm.Model(coords=coords) as model:
+        kept, passed = pm.Data("kept", kept, dims=("topic", "word")), pm.Data("passed", passed)
+        topic, word, partner = (
+            pm.Data(f"pair_{each}", pairs[each].to_numpy()) for each in ("topic", "word", "partner")
+        )
+        alpha = pt.full(model.dim_lengths["topic"], pm.Data("alpha", float(alpha)))
+        eta = pt.full(model.dim_lengths["word"], pm.Data("eta", float(eta)))
+
+        psi = pm.Dirichlet("psi", eta, dims=("topic", "word"))
+        phi = (kept * psi)[topic, partner].inc(passed * psi[topic, word])
+        theta = pm.Dirichlet("theta", alpha, dims=("document", "topic"))
+        pm.Potential("words", admixture(theta, phi, counts))
+    return model
+
+
+def simulate(
+    relatedness: float = 1.0,
+    random_state: Any = None,
+    *,
+    n_topics: int = 4,
+    n_domains: int = 4,
+    n_documents: int = 30,
+    n_tokens: int = 30,
+    n_words: int = 64,
+) -> TransferSplit:
+    """Word counts of `n_documents` in each domain, and of as many more held out from the target.
+
+    In the target, a word stays with the sources' topic with probability `relatedness`.
+    """
+    rng = np.random.default_rng(random_state)
+    owner = np.arange(n_words) % n_topics
+    moved = np.where(rng.random(n_words) < relatedness, owner, rng.permutation(owner))
+    phi = np.stack(
+        [planted_topics(each, True, rng) for each in [*[owner] * (n_domains - 1), moved]]
+    )
+    domain = np.repeat([*range(n_domains), n_domains - 1], n_documents)
+    theta = rng.dirichlet(np.full(n_topics, 0.2), len(domain))
+    counts = drawn_counts(theta, phi, domain, n_tokens, rng)
+    return documents_split(counts, domain, n_documents, {"phi": phi, "theta": theta})
+
+
+class LifelongLDA(RefinedLDA):
+    """The target's own topics, guided by pairs of words mined from earlier corpora.
+
+    Without a target, or any text of it, the topics are those of all documents.
+
+    Parameters
+    ----------
+    promotion
+        How strongly a word promotes its partner, per nat of their PMI.
+    support
+        How many of the nearest source topics must have a pair among their top words.
+    """
+
+    promotion: float = 0.3
+    support: int = 2
+
+    model_function = staticmethod(lifelong_lda)
+    simulate = staticmethod(simulate)
+    paper = (
+        "Chen & Liu (2014), Topic modeling using topics from many domains, lifelong learning and "
+        "big data"
+    )
+
+    @property
+    def word_pairs_(self) -> pd.DataFrame:
+        """The mined pairs: topic, word, partner, support and PMI, best supported first."""
+        words, pairs = self.vocabulary_, self._pairs[self._pairs["word"] < self._pairs["partner"]]
+        pairs = pairs.assign(word=words[pairs["word"]], partner=words[pairs["partner"]])
+        return pairs.sort_values(["support", "pmi"], ascending=False, ignore_index=True)
+
+    def _fitted(self, data: Corpus) -> np.ndarray:
+        own = data.domain == self._target
+        return own | (not data.lengths[own].any())
+
+    def _encode(self, rows: Rows) -> Corpus:
+        require_positive(self.promotion, "promotion")
+        require_count(self.support, "support")
+        corpus = super()._encode(rows)
+        own = corpus.counts[self._fitted(corpus)]
+        self._first_topics = self._first_fit(own, self.n_topics)["phi"]
+        earlier = [
+            self._first_fit(corpus.counts[each], self.n_topics)["phi"]
+            for domain, each in rows_by_domain(corpus.domain).items()
+            if domain != self._target and corpus.counts[each].nnz
+        ]
+        self._pairs = word_pairs.mine_pairs(self._first_topics, earlier, own, self.support)
+        return corpus
+
+    def _build(self, data: Corpus) -> pm.Model:
+        return self._model_of_new(data[self._fitted(data)])
+
+    def _model_of_new(self, corpus: Corpus) -> pm.Model:
+        return lifelong_lda(
+            corpus.counts,
+            self._pairs,
+            words=self._vocabulary.words,
+            n_topics=self.n_topics,
+            promotion=self.promotion,
+            alpha=self.alpha,
+            eta=self.eta,
+        )
+
+    def _start(self, data: Corpus) -> dict[str, np.ndarray]:
+        return {"psi": self._first_topics}
+
+    def _tables(self, values: Values) -> np.ndarray:
+        psi, pairs = values["psi"], self._pairs
+        kept, passed = word_pairs.promotion(pairs, psi.shape[-2:], self.promotion)
+        phi, moved = kept * psi, passed * psi[..., pairs["topic"], pairs["word"]]
+        np.add.at(phi, (..., pairs["topic"], pairs["partner"]), moved)
+        return phi[..., None, :, :]
+
+    def _more_tables(self, target: int | None) -> dict[str, pd.DataFrame]:
+        return {"Word pairs": self.word_pairs_}
+
+    def _notes(self) -> tuple[str, ...]:
+        none = "No pair of words was mined, so nothing is transferred and this is plain LDA."
+        return super()._notes() + (none,) * self._pairs.empty
