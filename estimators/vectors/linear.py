@@ -1,0 +1,35 @@
+"""Models that hold a weight for each output and coordinate, and whose cost grows with the rows."""
+
+from bayes_transfer.estimators.vectors.base import VectorClassifier
+from bayes_transfer.estimators.vectors.data import ClassBasis, Encoded, Vectors
+from bayes_transfer.inference.checks import require_count
+from bayes_transfer.inference.settings import ADVI, NUTS, Settings
+
+MIN_DIRECTIONS, MAX_DIRECTIONS = 20, 100
+MAX_LOGITS_FOR_NUTS = 4000
+
+
+class LinearVectorClassifier(VectorClassifier):
+    """Base of the softmax and logistic models.
+
+    Parameters
+    ----------
+    n_components
+        How many whitened directions to keep: those in which the classes differ most. By default
+        one for each class, but from 20 to 100.
+    """
+
+    n_components: int | None = None
+
+    def _basis(self, rows: Vectors) -> ClassBasis:
+        size = self.n_components
+        if size is None:
+            size = min(max(len(self.classes_), MIN_DIRECTIONS), MAX_DIRECTIONS)
+        require_count(size, "n_components")
+        return ClassBasis.discriminant(rows, size)
+
+    def _n_outputs(self) -> int:
+        return len(self.classes_)
+
+    def _auto_engine(self, data: Encoded) -> Settings:
+        return NUTS() if len(data.rows) * self._n_outputs() <= MAX_LOGITS_FOR_NUTS else ADVI()

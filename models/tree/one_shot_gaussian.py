@@ -1,0 +1,214 @@
+"""Gaussian classes in families, so that a class with one example inherits its family's shape.
+
+For class c, family k and coordinate j, in a basis that whitens the pooled spread within classes:
+
+    weight          ~ Dirichlet(1)
+    centre[k, j]    ~ Normal(0, spread[j])               spread is that of the class means
+    typical[j]      ~ Normal(0, 1)
+    precision[k, j] ~ LogNormal(typical[j], 0.7)         the family's metric
+    shape           ~ LogNormal(1, 1)                    how closely classes keep to that metric
+    closeness[j]    ~ LogNormal(−2 log spread[j], 1)     and to their family's centre
+    z[c]            ~ Categorical(weight)
+    τ[c, j]         ~ Gamma(shape, shape / precision[z[c], j])
+    μ[c, j]         ~ Normal(centre[z[c], j], 1 / √(closeness[j] · τ[c, j]))
+    x[j]            ~ Normal(μ[c, j], 1 / √τ[c, j])
+
+z, τ and μ are summed out, so a new row of a class follows a mixture of Student's t.
+
+What transfers: the whitening, and each family's centre and precisions.
+When it hurts: where the target's classes vary along directions in which the sources' are tight.
+Deviations: a fixed number of families with Dirichlet weights replaces the Chinese restaurant
+process; the top priors are simpler, and the families share `shape`. The whitening, a floor on each
+variance and the temperature are additions.
+
+Salakhutdinov, Tenenbaum & Torralba (2012). One-shot learning with a hierarchical nonparametric
+Bayesian model.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from matplotlib.axes import Axes
+from scipy.special import gammaln, log_softmax
+from sklearn.utils.validation import check_is_fitted
+
+from bayes_transfer.datasets import TransferSplit
+from bayes_transfer.datasets.simulated_vectors import blend, simulated_classes
+from bayes_transfer.estimators.vectors import families
+from bayes_transfer.estimators.vectors.base import Draw
+from bayes_transfer.estimators.vectors.data import ClassBasis, ClassSummary, Encoded, Vectors
+from bayes_transfer.estimators.vectors.generative import GenerativeClassifier
+from bayes_transfer.inference.checks import require_count
+from bayes_transfer.inference.settings import ADVI, Settings
+from bayes_transfer.inference.structure import Exchangeable, Structure
+
+# A feature that is constant within a class would otherwise have an unbounded precision.
+VARIANCE_FLOOR = 0.02
+NEGLIGIBLE_LOG_WEIGHT = -8.0
+
+
+def gaussian_families(summary: ClassSummary, *, n_families: int) -> pm.Model:
+    """`summary` holds each class's count, mean and sum of squared deviations."""
+    coords = {"family": range(n_families), "coordinate": range(summary.mean.shape[1])}
+    with pm.Model(coords=coords) as model:
+        count = pm.Data("count", summary.count)[:, None, None]
+        mean = pm.Data("mean", summary.mean)[:, None]
+        squares = pm.Data("squares", summary.squares)[:, None]
+        spread = pm.Data("spread", _spread(summary), dims="coordinate")
+
+        weight = pm.Dirichlet("weight", pm.Data("ones", np.ones(n_families)), dims="family")
+        centre = pm.Normal("centre", 0, spread, dims=("family", "coordinate"))
+        typical = pm.Normal("typical", 0, 1, dims="coordinate")
+        precision = pm.LogNormal("precision", typical, 0.7, dims=("family", "coordinate"))
+        shape = pm.LogNormal("shape", 1, 1)
+        closeness = pm.LogNormal("closeness", -2 * pt.log(spread), 1, dims="coordinate")
+
+        rate = shape / precision
+        new_shape = shape + count / 2
+        new_rate = rate + _misfit(count, mean - centre, squares, closeness)
+        by_family = (shape * pt.log(rate) - new_shape * pt.log(new_rate)).sum(axis=-1)
+        common = pt.gammaln(new_shape) - pt.gammaln(shape) - pt.log1p(count / closeness) / 2
+        pm.Potential("rows", pt.logsumexp(pt.log(weight) + by_family, axis=1).sum() + common.sum())
+    return model
+
+
+def _misfit(count: Any, offset: Any, squares: Any, closeness: Any) -> Any:
+    """What a class's rows add to the rate of its precision."""
+    floor = VARIANCE_FLOOR * count
+    return (squares + floor + closeness * count / (closeness + count) * offset**2) / 2
+
+
+def _spread(summary: ClassSummary) -> np.ndarray:
+    return np.sqrt(0.1 + np.mean(summary.mean[summary.count > 0] ** 2, axis=0))
+
+
+def _given_examples(summary: ClassSummary, draw: Draw, c: int) -> tuple[np.ndarray, ...]:
+    """For each family: its log probability for class c, and the class's mean and rate under it."""
+    count, mean, closeness = summary.count[c], summary.mean[c], draw["closeness"]
+    rate = draw["shape"] / draw["precision"]
+    new_rate = rate + _misfit(count, mean - draw["centre"], summary.squares[c], closeness)
+    fit = draw["shape"] * np.log(rate) - (draw["shape"] + count / 2) * np.log(new_rate)
+    location = (closeness * draw["centre"] + count * mean) / (closeness + count)
+    return log_softmax(np.log(draw["weight"]) + fit.sum(axis=1)), location, new_rate
+
+
+class OneShotGaussian(GenerativeClassifier):
+    """Recognises a class from one example, by the spread of the known classes that it resembles.
+
+    Parameters
+    ----------
+    n_families
+        The most families that the classes may fall into.
+    decorrelate
+        Whether to remove the features' pooled correlation within classes first.
+    """
+
+    n_families: int = 8
+    decorrelate: bool = True
+
+    model_function = staticmethod(gaussian_families)
+    paper = "Salakhutdinov, Tenenbaum & Torralba (2012)"
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw each class under its most probable family."""
+        tree = families.tree_of(self.classes_, self.families_.to_numpy().argmax(axis=1))
+        return families.plot(tree, self.classes_[self._own_classes(self._target)], ax)
+
+    def _basis(self, rows: Vectors) -> ClassBasis:
+        return ClassBasis.whitening(rows, self.decorrelate)
+
+    def _build(self, data: Encoded) -> pm.Model:
+        require_count(self.n_families, "n_families", least=2)
+        return gaussian_families(data.summary, n_families=self.n_families)
+
+    def _auto_engine(self, data: Encoded) -> Settings:
+        # Chains rarely move a class between families, so they would disagree however long they ran.
+        return ADVI()
+
+    def _structure(self, data: Encoded) -> Structure:
+        guess = self._guess(data)
+        return Structure(
+            exchangeable=(Exchangeable("family", "centre"),),
+            identified=lambda draws: draws[["typical", "shape", "closeness"]],
+            start=lambda rng: guess,
+        )
+
+    def _guess(self, data: Encoded) -> Draw:
+        summary = data.summary
+        known = summary.count >= min(3, summary.count.max())
+        count, mean = summary.count[known, None], summary.mean[known]
+        log_precision = -np.log((summary.squares[known] + 1) / count + VARIANCE_FLOOR)
+        member = np.eye(self.n_families)[families.cluster(mean, self.n_families)]
+        size, typical = member.sum(axis=0)[:, None], log_precision.mean(axis=0)
+        precision = (member.T @ log_precision + typical) / (size + 1)
+        centre = member.T @ mean / (size + 0.1)
+        freedom = len(mean) - np.count_nonzero(size) + 0.5
+        scatter = np.sum((mean - member @ centre) ** 2, axis=0) + _spread(summary) ** 2 / 2
+        return {
+            "weight": (size[:, 0] + 1) / (size + 1).sum(),
+            "centre": centre,
+            "typical": typical,
+            "precision": np.exp(precision),
+            "shape": np.array(0.5 + 1 / (0.05 + np.var(log_precision - member @ precision))),
+            "closeness": np.exp(-typical) * freedom / scatter,
+        }
+
+    def _log_scores(
+        self, summary: ClassSummary, draw: Draw, x: np.ndarray, classes: np.ndarray
+    ) -> np.ndarray:
+        scores = np.full((len(classes), len(x)), -np.inf)
+        for score, c in zip(scores, classes, strict=True):
+            log_weight, location, rate = _given_examples(summary, draw, c)
+            shape = draw["shape"] + summary.count[c] / 2
+            width = 2 * rate * (1 + 1 / (draw["closeness"] + summary.count[c]))
+            height = gammaln(shape + 0.5) - gammaln(shape) - np.log(np.pi * width) / 2
+            for k in np.flatnonzero(log_weight > NEGLIGIBLE_LOG_WEIGHT):
+                fall = np.log(1 + (x - location[k]) ** 2 / width[k]).sum(axis=1)
+                density = height[k].sum() - (shape + 0.5) * fall
+                np.logaddexp(score, log_weight[k] + density, out=score)
+        return scores.T
+
+    @property
+    def families_(self) -> pd.DataFrame:
+        """Classes × families: the probability that each belongs to each."""
+        check_is_fitted(self)
+        log_weights = [
+            [_given_examples(self._summary, draw, c)[0] for draw in self._draws]
+            for c in range(len(self.classes_))
+        ]
+        return pd.DataFrame(
+            np.exp(log_weights).mean(axis=1),
+            pd.Index(self.classes_, name="class"),
+            families.names(self.n_families),
+        )
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        own = self.families_.iloc[self._own_classes(self._target)]
+        table = pd.DataFrame({"family": own.idxmax(axis=1), "probability": own.max(axis=1)})
+        return {"Families": table}
+
+    @staticmethod
+    def simulate(
+        relatedness: float = 1.0,
+        random_state: Any = None,
+        *,
+        n_classes: int = 15,
+        n_new: int = 6,
+        n_examples: int = 1,
+        n_rows: int = 20,
+        n_features: int = 6,
+    ) -> TransferSplit:
+        """Three families of different shapes, which new classes keep (1) or not (0)."""
+        rng = np.random.default_rng(random_state)
+        family = np.arange(n_classes) % 3
+        mean = rng.normal(0, 4, (3, n_features))[family] + rng.normal(
+            0, 0.6, (n_classes, n_features)
+        )
+        shared, unrelated = rng.normal(0, 1, (2, 3, n_features))[:, family]
+        scale = np.exp(blend(shared, unrelated, relatedness, own=slice(n_new)) - 0.5)
+        x = rng.normal(mean, scale, (n_rows, n_classes, n_features))
+        truth = {"family": family, "mean": mean, "scale": scale}
+        return simulated_classes(x, n_new, n_examples, rng, truth)
