@@ -48,7 +48,7 @@ def report(
         shares.index.tolist()[target],
         summary,
         sources=overlap.rename_axis("source").to_frame("relevance"),
-        tables={"Topics": topic_table(top_words, shares.loc[[own.name, *overlap.index]], own)},
+        tables={"Topics": topic_table(top_words, shares.reindex([own.name, *overlap.index]), own)},
         notes=notes,
     )
 
