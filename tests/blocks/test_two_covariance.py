@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from bayes_transfer.blocks.two_covariance import Identities, TwoCovarianceLogp, estimate
+
+
+def identities_of(groups, weight):
+    return Identities(
+        np.array([float(len(each)) for each in groups]),
+        np.array([each.mean(axis=0) for each in groups]),
+        weight,
+        sum(w * len(each) * np.cov(each.T, ddof=0) for w, each in zip(weight, groups, strict=True)),
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_value_and_gradients_match_the_joint_normal_of_each_identitys_vectors(seed):
+    rng = np.random.default_rng(seed)
+    groups, weight = [rng.normal(size=(n, 3)) for n in (1, 2, 4, 3)], np.array([1, 0.3, 0.3, 0])
+    data = identities_of(groups, weight)
+
+    def dense(centre, between, within):
+        return weight @ [
+            stats.multivariate_normal.logpdf(
+                (each - centre).ravel(),
+                cov=np.kron(np.ones((len(each),) * 2), np.linalg.inv(between))
+                + np.kron(np.eye(len(each)), np.linalg.inv(within)),
+            )
+            for each in groups
+        ]
+
+    point, step = (
+        [rng.normal(size=3), *stats.wishart.rvs(8, np.eye(3) / 8, 2, rng)] for _ in range(2)
+    )
+    value, *gradients = TwoCovarianceLogp.kernel(*point, *data)
+    constant = -1.5 * weight @ (data.count * np.log(2 * np.pi) + np.log(data.count))
+    assert value + constant == pytest.approx(dense(*point))
+    for i, gradient in enumerate(gradients):
+        above, below = (
+            dense(*point[:i], point[i] + h * step[i], *point[i + 1 :]) for h in (1e-6, -1e-6)
+        )
+        assert np.sum(gradient * step[i]) == pytest.approx((above - below) / 2e-6, abs=1e-5)
+    assert np.isnan(TwoCovarianceLogp.kernel(point[0], point[1], -point[2], *data)[0])
+
+
+def test_em_without_a_prior_finds_a_stationary_point():
+    rng = np.random.default_rng(0)
+    groups = [rng.normal(rng.normal(0, 2, 2), [1, 0.5], (n, 2)) for n in [2, 3, 5] * 10]
+    data = identities_of(groups, rng.uniform(0.2, 1, 30))
+    gradients = TwoCovarianceLogp.kernel(np.zeros(2), *estimate(data, 0, np.ones(2)), *data)[2:]
+    np.testing.assert_allclose(gradients, 0, atol=1e-6)
