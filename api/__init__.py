@@ -14,6 +14,7 @@ _HOMES = {
     "InferenceWarning": "inference.diagnostics",
     "Structure": "inference.structure",
     "fit_model": "inference.runner",
+    "posterior_as_prior": "inference.handover",
     "TransferSplit": "datasets",
     "catalogue": "models.catalogue",
     "suggest": "evaluation.suggestions",

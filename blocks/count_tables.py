@@ -44,6 +44,23 @@ class Tables:
         terms = np.ascontiguousarray(self.with_totals(priors))
         return log_rising_sum_and_gradient(terms[None], self.with_totals(counts, -1)[None])[0][0]
 
+    def at_sticks(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each cell but the last of a table, its count and that of the cells after it."""
+        running, breaks = counts.cumsum(axis=-1), np.flatnonzero(self.later_cells)
+        ends = breaks + self.later_cells[breaks]
+        return counts[..., breaks], running[..., ends] - running[..., breaks]
+
+    def log_shares(self, sticks: np.ndarray) -> np.ndarray:
+        """The log of `broken_sticks`, for arrays with any leading axes."""
+        sticks, breaks = (
+            sticks.astype(float).clip(1e-300, 1 - 1e-12),
+            np.flatnonzero(self.later_cells),
+        )
+        taken, left = np.zeros((2, *sticks.shape[:-1], len(self.of_cell)))
+        taken[..., breaks], left[..., breaks + 1] = np.log(sticks), np.log1p(-sticks)
+        left = left.cumsum(axis=-1)
+        return taken + left - left[..., self.starts[self.of_cell]]
+
     @property
     def of_term(self) -> np.ndarray:
         return np.concatenate([self.of_cell, np.arange(len(self.sizes))])

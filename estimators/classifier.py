@@ -1,6 +1,6 @@
 """Every prediction of a classifier, from its log probabilities."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,11 @@ from bayes_transfer.estimators.frames import Rows, as_table
 from bayes_transfer.estimators.identifiers import blank_as_missing, learn_names, positions
 from bayes_transfer.estimators.labelling import LabelSuggester, spread_over
 
-MAX_CLASSES = 1000
-
 
 class Classifier(ClassifierMixin, LabelSuggester):
     """Base of the models that predict a class. They supply `_log_proba`."""
+
+    _max_classes: ClassVar[int] = 1000
 
     def predict_proba(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """Class probabilities, one column for each of `classes_`."""
@@ -61,10 +61,10 @@ class Classifier(ClassifierMixin, LabelSuggester):
             names = pd.Index(y.cat.categories.tolist())
         if pd.api.types.is_float_dtype(names) and not all(name.is_integer() for name in names):
             raise ValueError("Unknown label type: y is continuous, and a classifier needs classes.")
-        if not 2 <= len(names) <= MAX_CLASSES:
+        if not 2 <= len(names) <= self._max_classes:
             found = "one class" if len(names) == 1 else f"{len(names):,} classes"
             raise ValueError(
-                f"y has {found} over all domains; it needs 2 to {MAX_CLASSES:,}. "
+                f"y has {found} over all domains; it needs 2 to {self._max_classes:,}. "
                 "A categorical y can name classes that no row has yet."
             )
         # scikit-learn's metrics take the columns of predict_proba to be in sorted order.

@@ -64,6 +64,7 @@ def _checked_sparse(kind: Any, *parts: Any) -> Any:
 # A subclass stands before its parent.
 _KINDS = {
     "tuple": _Kind(tuple, list, lambda *items: items),
+    "set": _Kind(set | frozenset, lambda it: sorted(it, key=repr), lambda *items: set(items)),
     "dict": _Kind(dict, lambda it: [list(pair) for pair in it.items()], lambda *pairs: dict(pairs)),
     "objects": _Kind(np.ndarray, lambda it: (list(it.shape), it.ravel().tolist()), _objects),
     "missing": _Kind(type(pd.NA), lambda it: (), lambda: pd.NA),

@@ -1,16 +1,18 @@
 """Refuse an option that is not the kind of number that it should be."""
 
+import math
 from numbers import Integral, Real
 from typing import Any
 
 
-def require_count(value: Any, name: str, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
-        raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}.")
+def require_count(value: Any, name: str, least: int = 1, most: float = math.inf) -> None:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        reach = f", at least {least}" if most == math.inf else f" from {least} to {most:,}"
+        raise ValueError(f"{name} must be a whole number{reach}, not {value!r}.")
 
 
 def require_positive(value: Any, name: str) -> None:
-    if not isinstance(value, Real) or not 0 < float(value) < float("inf"):
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise ValueError(f"{name} must be a number above 0, not {value!r}.")
 
 

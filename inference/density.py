@@ -120,12 +120,11 @@ class Density:
         """A point of finite density: the structure's start values, and typical ones, jittered."""
         for attempt in range(_START_ATTEMPTS):
             given = structure.start(rng) if structure.start else {}
-            parts = self._unconstrain(self._typical | dict(given))
             # Given values were chosen with care: move them only off any point of zero gradient.
             reach = np.repeat(
                 [0.01 if name in given else jitter for name in self._free], np.diff(self.offsets)
             )
-            point = np.concatenate([np.ravel(part) for part in parts])
+            point = self.point(self._typical | dict(given))
             point += rng.uniform(-reach, reach) / (1 + attempt)
             with pytensor.config.change_flags(numba__fastmath=False):
                 logp, gradient = self(point)
@@ -135,6 +134,10 @@ class Density:
             "The log density or its gradient is not finite at the start. Look for data or a prior "
             "outside a distribution's support; the model's debug() method names the variable."
         )
+
+    def point(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
+        """From the free variables, by name, to one unconstrained vector."""
+        return np.concatenate([np.ravel(part) for part in self._unconstrain(values)])
 
     def constrain(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """From chain × draw × coordinate to the free and deterministic variables, by name."""

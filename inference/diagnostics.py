@@ -90,7 +90,7 @@ def diagnose(draws: Draws, engine: str, structure: Structure, free: list[str]) -
         if not problems:
             notes += _differing_components(posterior, structure)
     else:
-        summary = _summary(*_flatten(judged, _VARIATIONAL_ROWS))
+        summary = _summary(*labelled_entries(judged, _VARIATIONAL_ROWS))
         notes.append(VARIATIONAL_CAVEAT)
         if not draws.converged:
             problems.append(
@@ -105,7 +105,7 @@ def mixed(quantities: xr.Dataset) -> bool:
     return not any(_mixing_problems(_sampler_summary(quantities), quantities.sizes["chain"], ""))
 
 
-def _flatten(judged: xr.Dataset, limit: int | None = None) -> tuple[list[str], np.ndarray]:
+def labelled_entries(judged: xr.Dataset, limit: int | None = None) -> tuple[list[str], np.ndarray]:
     """Labels, and values as quantity × chain × draw, of at most `limit` entries per variable."""
     labels, blocks = [], []
     for name, variable in judged.items():
@@ -119,11 +119,13 @@ def _flatten(judged: xr.Dataset, limit: int | None = None) -> tuple[list[str], n
 
 def _summary(labels: list[str], values: np.ndarray) -> pd.DataFrame:
     with np.errstate(all="ignore"):
-        return pd.DataFrame({"mean": values.mean((1, 2)), "sd": values.std((1, 2))}, index=labels)
+        # One draw says nothing of the spread.
+        sd = values.std((1, 2)) if values[0].size > 1 else np.nan
+        return pd.DataFrame({"mean": values.mean((1, 2)), "sd": sd}, index=labels)
 
 
 def _sampler_summary(judged: xr.Dataset) -> pd.DataFrame:
-    labels, values = _flatten(judged)
+    labels, values = labelled_entries(judged)
     with np.errstate(all="ignore"):
         return _summary(labels, values).assign(
             ess_bulk=array_stats.ess(values, method="bulk"),

@@ -150,7 +150,10 @@ def test_predictions_agree_with_each_other(name):
         mean, sd = model.predict(split.X_test, return_std=True)
         low, high = model.predict_interval(split.X_test, prob=0.8).T
         assert abs(np.mean((draws - mean) / sd)) < 4 / np.sqrt(draws.size)
-        assert abs(np.mean((low < draws) & (draws < high)) - 0.8) < 4 * 0.4 / np.sqrt(draws.size)
+        # The two differ where the outcome is discrete.
+        inside, touching = (low < draws) & (draws < high), (low <= draws) & (draws <= high)
+        error = 4 * 0.4 / np.sqrt(draws.size)
+        assert inside.mean() - error < 0.8 < touching.mean() + error
 
 
 @every_model

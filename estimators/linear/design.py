@@ -33,6 +33,10 @@ class Term:
     centre: float
     scale: float
 
+    @property
+    def is_number(self) -> bool:
+        return self.level == _VALUE
+
 
 @storable
 @dataclass(frozen=True)

@@ -39,6 +39,9 @@ class LinearEncoding(LinearOptions):
     def _read_size(self, rows: Rows) -> np.ndarray:
         return np.ones(len(rows))
 
+    def _extend_design(self, rows: Rows, cells: list[np.ndarray], typical: np.ndarray) -> None:
+        """Add any terms to the design that are learned from the `typical` rows."""
+
     def _weight_names(self) -> list[str]:
         outputs, names = self._link[2], self._design.names
         return names if outputs == 1 else [f"{name}:{k}" for name in names for k in range(outputs)]
@@ -69,6 +72,7 @@ class LinearEncoding(LinearOptions):
         cells = schema.read(table)
         unborrowed = self._unborrowed(table.columns)
         self._design = Design.learn(schema, cells, typical, unborrowed, self.priors or ())
+        self._extend_design(rows, cells, typical)
         self._imputed = sum(int(is_missing(values[labelled]).sum()) for values in cells)
         X = self._design.matrix(cells, len(rows))
 

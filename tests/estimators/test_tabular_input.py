@@ -82,9 +82,9 @@ def test_a_target_with_one_class_still_predicts_both(name, rows):
 
 @every_model
 def test_an_unseen_level_counts_as_missing_with_one_warning(name):
-    X = table(name)[0].tail(5)
+    X, model = table(name)[0].tail(5), fitted(name)
     with pytest.warns(UserWarning, match="mauve") as caught:
-        unseen = answers(fitted(name), X.assign(kind="mauve"))
+        unseen = answers(model, X.assign(kind="mauve"))
     assert len(caught) == 1
     np.testing.assert_allclose(unseen, answers(fitted(name), X.assign(kind=None)))
     with pytest.raises(ValueError, match="'red'"):
@@ -185,12 +185,13 @@ def test_update_takes_a_new_target_and_survives_bad_rows(name):
 def test_without_target_labels_sources_are_ranked_but_not_judged(name):
     X, y = table(name, sizes=(60, 60, 60, 60))
     X.loc[X["domain"] == 2, "size"] += 3
-    report = make(name).fit(X, y.where(X["domain"] != 4)).transfer_report()
+    model = make(name).fit(X, y.where(X["domain"] != 4))
+    report = model.transfer_report()
     assert report.verdict == "cannot tell"
     assert report.sources["distance"].idxmax() == 2
     assert "random sample" in report.summary
     assert "weaker evidence" in str(report)
-    assert len(report.tables["Rehearsal"]) == 3
+    assert len(report.tables.get("Rehearsal", ())) == 3 * model._rehearses()
 
 
 @every_model
