@@ -1,6 +1,6 @@
 """The topic models' figures on real text: python -m benchmarks.quality.topics [bridge|labels|hdp]
 
-Every model has its default settings. The baselines use the model's vocabulary.
+Every model has its default settings.
 """
 
 import sys
@@ -10,14 +10,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import log_loss
-from sklearn.naive_bayes import MultinomialNB
 
 import bayes_transfer as bt
 from bayes_transfer.estimators.vocabulary import Vocabulary
 
 GRID = (10, 20, 50, 100, 200)
-SELF_TRAINING_ROUNDS = 10
 
 
 def tasks(every: int = 1, **splitting: Any) -> Iterator[tuple[str, bt.TransferSplit]]:
@@ -38,40 +35,13 @@ def encoded(split: bt.TransferSplit) -> tuple[Any, Any, np.ndarray]:
 
 
 def bridge() -> None:
-    """No target labels: the target's documents are in the fit, unlabelled, and are then scored."""
+    """No target labels: how often the bridge is kept, and how sure its predictions are."""
     rows = []
     for data, split in tasks():
-        counts, test, target = encoded(split)
-        y, truth = split.y.to_numpy(dtype=object), split.y_test.to_numpy(dtype=object)
-        # Words that the source lacks would only bias its classifier towards the smaller class.
-        known = counts[:, counts[~target].getnnz(axis=0) > 0]
-        guesses = MultinomialNB().fit(known[~target], y[~target]).predict(known[target])
-        row = {"data": data, "naive Bayes": np.mean(guesses == truth)}
-        damped = known.log1p() / np.log(2)
-        baseline = MultinomialNB().fit(damped[~target], y[~target])
-        row["naive Bayes, damped"] = baseline.score(damped[target], truth)
-        for _ in range(SELF_TRAINING_ROUNDS):
-            labels = y.copy()
-            labels[target] = guesses
-            guesses = MultinomialNB().fit(counts, labels).predict(counts[target])
-        row["self-trained"] = np.mean(guesses == truth)
-        for name, model in {
-            "unchecked": bt.TopicBridgedLDA(check_bridge=False),
-            "PLSA": bt.TopicBridgedPLSA(),
-            "LDA": bt.TopicBridgedLDA(),
-        }.items():
-            model.set_params(target=True, random_state=0).fit(counts, y, domains=target)
-            row[name] = model.score(test, truth)
-        proba = model.predict_proba(test)
-        row["LDA - naive Bayes"] = row["LDA"] - row["naive Bayes"]
-        row["confidence"], row["log loss"] = proba.max(axis=1).mean(), log_loss(truth, proba)
-        rows.append(row | {"kept": model.bridge_check_.kept, "ok": model.diagnostics().ok})
-    table = pd.DataFrame(rows).groupby("data")
-    print(table.agg(["mean", "sem", "min"]).T.astype(float).round(3).to_string())
-    errors = 1 - table[["LDA", "naive Bayes"]].mean()
-    print(
-        "Share of errors removed:", (1 - errors["LDA"] / errors["naive Bayes"]).round(3).to_dict()
-    )
+        model = bt.TopicBridgedLDA(**split.arguments, random_state=0).fit(split.X, split.y)
+        confidence = model.predict_proba(split.X_test).max(axis=1).mean()
+        rows.append({"data": data, "kept": model.bridge_check_.kept, "confidence": confidence})
+    print(pd.DataFrame(rows).groupby("data").mean().round(3).to_string())
 
 
 def labels() -> None:
