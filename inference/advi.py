@@ -1,5 +1,8 @@
 """Mean-field ADVI (Kucukelbir et al. 2017), on the same compiled density as NUTS."""
 
+import itertools
+from collections.abc import Iterator, Mapping
+
 import numpy as np
 import pymc as pm
 import xarray as xr
@@ -30,7 +33,8 @@ def run(
         f"{settings.draws:,} ADVI draws of {density.size:,} parameters",
         "Ask for fewer draws, or choose another engine.",
     )
-    ascent = _Ascent(density, start, rng)
+    batches = structure.minibatches(rng) if structure.minibatches else itertools.repeat({})
+    ascent = _Ascent(density, start, batches, rng)
     average, bounds, converged = ascent.state.copy(), np.empty(0), False
     with progress_bar("ADVI", settings.steps, progress) as show:
         while len(bounds) < settings.steps and not converged:
@@ -53,10 +57,17 @@ def run(
 class _Ascent:
     """Adam on the means and log sds, with a pair of antithetic draws at each step."""
 
-    def __init__(self, density: Density, start: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        density: Density,
+        start: np.ndarray,
+        batches: Iterator[Mapping[str, np.ndarray]],
+        rng: np.random.Generator,
+    ) -> None:
         self.state = np.stack([start, np.full_like(start, np.log(_START_SD))])
         self.rate = FIRST_RATE
         self._density, self._rng, self._steps = density, rng, 0
+        self._batches = batches
         self._momentum, self._power = np.zeros_like(self.state), np.zeros_like(self.state)
 
     def window(self, steps: int) -> tuple[np.ndarray, np.ndarray]:
@@ -68,6 +79,7 @@ class _Ascent:
         return total / steps, bounds
 
     def _step(self) -> float:
+        self._density.set_data(next(self._batches))
         mean, log_sd = self.state
         sd = np.exp(log_sd)
         noise = self._rng.standard_normal(len(mean))

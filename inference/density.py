@@ -105,6 +105,7 @@ class Density:
             np.require(variable.get_value(borrow=True), requirements=["C", "A", "W"])
             for variable in data
         ]
+        self._data_names = [variable.name for variable in data]
         self._free = [rv.name for rv in model.free_RVs]
         self._stored = self._free + [variable.name for variable in model.deterministics]
         self._typical = dict(zip(self._free, self.program.typical_point(*self.data), strict=True))
@@ -115,6 +116,11 @@ class Density:
     def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         joined = self.program.logp_and_gradient(*self._split(point), *self.data)[0]
         return joined[0], joined[1:]
+
+    def set_data(self, values: Mapping[str, np.ndarray]) -> None:
+        """Replace some of the `pm.Data`, by name, with arrays of the same type."""
+        for name, value in values.items():
+            self.data[self._data_names.index(name)] = value
 
     def start(self, structure: Structure, rng: np.random.Generator, jitter: float) -> np.ndarray:
         """A point of finite density: the structure's start values, and typical ones, jittered."""
