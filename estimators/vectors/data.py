@@ -1,6 +1,6 @@
 """Labelled vectors, the basis in which they are modelled, and each class's statistics there."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -36,6 +36,11 @@ class Vectors:
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         return type(self)(self.x[rows], self.label[rows], self.domain[rows], self.weight[rows])
+
+    def by_weight(self) -> Self:
+        """The rows with new labels, which split any class that has tempered rows and whole ones."""
+        pairs = 2 * self.label + (self.weight < 1)
+        return replace(self, label=np.unique(pairs, return_inverse=True)[1])
 
 
 @storable
@@ -83,19 +88,21 @@ class ClassBasis:
 @storable
 @dataclass(frozen=True)
 class ClassSummary:
-    """Each class's count, mean and sum of squared deviations, in a basis."""
+    """Each class's count, mean and sum of squared deviations, in a basis; and its rows' weight."""
 
     basis: ClassBasis
     count: np.ndarray
     mean: np.ndarray
     squares: np.ndarray
+    weight: np.ndarray
 
     @classmethod
     def of(cls, rows: Vectors, basis: ClassBasis, n_classes: int) -> Self:
         x = basis(rows.x)
         count, mean = class_means(x, rows.label, n_classes)
         squares = class_means((x - mean[rows.label]) ** 2, rows.label, n_classes)[1]
-        return cls(basis, count, mean, count[:, None] * squares)
+        weight = np.bincount(rows.label, rows.weight, n_classes) / np.maximum(count, 1)
+        return cls(basis, count, mean, count[:, None] * squares, weight)
 
 
 @dataclass(frozen=True)

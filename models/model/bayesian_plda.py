@@ -38,12 +38,19 @@ from bayes_transfer.datasets import TransferSplit
 from bayes_transfer.datasets.simulated_vectors import blend, simulated_classes
 from bayes_transfer.estimators import plots
 from bayes_transfer.estimators.vectors.base import Draw
-from bayes_transfer.estimators.vectors.data import ClassSummary, Encoded
-from bayes_transfer.estimators.vectors.tempered import TemperedSources
-from bayes_transfer.inference.checks import require_positive
+from bayes_transfer.estimators.vectors.data import (
+    ClassBasis,
+    ClassSummary,
+    Encoded,
+    Vectors,
+    class_means,
+)
+from bayes_transfer.estimators.vectors.generative import GenerativeClassifier
+from bayes_transfer.inference.checks import require_count, require_positive
 from bayes_transfer.inference.settings import ADVI, NUTS, Settings
 from bayes_transfer.inference.structure import Structure
 
+MIN_DIRECTIONS, USUAL_DIRECTIONS, MAX_DIRECTIONS = 10, 50, 100
 MAX_SIZE_FOR_NUTS, MAX_IDENTITIES_FOR_NUTS = 24, 200
 
 
@@ -64,6 +71,14 @@ def plda(identities: Identities, between_guess: np.ndarray) -> pm.Model:
     return model
 
 
+def _identities(data: Encoded) -> Identities:
+    x, rows = data.x, data.rows.by_weight()
+    count, mean = class_means(x, rows.label)
+    residual = x - mean[rows.label]
+    scatter = (residual.T * rows.weight) @ residual
+    return Identities(count, mean, np.bincount(rows.label, rows.weight) / count, scatter)
+
+
 def _between_guess(data: Encoded) -> np.ndarray:
     return np.maximum(np.average(data.x**2, axis=0, weights=data.rows.weight), 1) / 2
 
@@ -73,16 +88,20 @@ def _identified(draws: xr.Dataset) -> xr.Dataset:
     return draws.isel(coordinate=diagonal, other=diagonal, drop=True)
 
 
-class BayesianPLDA(TemperedSources):
+class BayesianPLDA(GenerativeClassifier):
     """Says whether two vectors share an identity, and which enrolled identity a vector has.
 
     Parameters
     ----------
+    n_components
+        How many whitened directions to keep, at most 100: those in which identities differ most.
+        By default two for every three identities, but from 10 to 50.
     tail
         Vectors are scored by Student's t with so many degrees of freedom, so that an outlier does
         not give an extreme answer. None scores by the normal densities of the fit.
     """
 
+    n_components: int | None = None
     tail: float | None = 4.0
 
     model_function = staticmethod(plda)
@@ -117,10 +136,20 @@ class BayesianPLDA(TemperedSources):
             distance = (self.tail + variance.shape[-1]) * np.log1p(distance / self.tail)
         return -(distance + np.log(variance).sum(axis=-1)) / 2
 
+    def _basis(self, rows: Vectors) -> ClassBasis:
+        size = self.n_components
+        if size is None:
+            n_identities = len(np.unique(rows.label[rows.weight > 0]))
+            size = min(max(2 * n_identities // 3, MIN_DIRECTIONS), USUAL_DIRECTIONS)
+        require_count(size, "n_components")
+        if size > MAX_DIRECTIONS:
+            raise ValueError(f"n_components is {size:,}; the limit is {MAX_DIRECTIONS}.")
+        return ClassBasis.discriminant(rows, size)
+
     def _build(self, data: Encoded) -> pm.Model:
         if self.tail is not None:
             require_positive(self.tail, "tail, unless None,")
-        return plda(self._identities(data), _between_guess(data))
+        return plda(_identities(data), _between_guess(data))
 
     def _auto_engine(self, data: Encoded) -> Settings:
         n_identities, size = data.summary.mean.shape
@@ -133,7 +162,7 @@ class BayesianPLDA(TemperedSources):
 
     def _guess(self, data: Encoded) -> Draw:
         guess = _between_guess(data)
-        between, within = two_covariance.estimate(self._identities(data), len(guess) + 2, guess)
+        between, within = two_covariance.estimate(_identities(data), len(guess) + 2, guess)
         return {"centre": np.zeros(len(guess)), "between": between, "within": within}
 
     def _log_scores(
@@ -176,7 +205,8 @@ class BayesianPLDA(TemperedSources):
         rng = np.random.default_rng(random_state)
         size = np.geomspace(2, 0.1, n_features)[:, None] / np.sqrt(n_features)
         shared, unrelated = size * rng.normal(size=(2, n_features, n_features))
-        root = np.stack([*[blend(shared, unrelated, relatedness)] * n_new, *[shared] * n_sources])
+        own = blend(shared, unrelated, max(relatedness, 0))  # A covariance has no opposite.
+        root = np.stack([*[own] * n_new, *[shared] * n_sources])
         voice = rng.normal(size=(len(root), n_features))
         x = voice + np.einsum("nsi,sij->nsj", rng.normal(size=(n_rows, *voice.shape)), root)
         truth = {"voice": voice, "between": np.eye(n_features), "within": root[0].T @ root[0]}

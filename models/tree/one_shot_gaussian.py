@@ -13,13 +13,14 @@ For class c, family k and coordinate j, in a basis that whitens the pooled sprea
     μ[c, j]         ~ Normal(centre[z[c], j], 1 / √(closeness[j] · τ[c, j]))
     x[j]            ~ Normal(μ[c, j], 1 / √τ[c, j])
 
-z, τ and μ are summed out, so a new row of a class follows a mixture of Student's t.
+z, τ and μ are summed out, so a new row of a class follows a mixture of Student's t. A source
+class's likelihood is raised to the power `source_weight`.
 
 What transfers: the whitening, and each family's centre and precisions.
 When it hurts: where the target's classes vary along directions in which the sources' are tight.
 Deviations: a fixed number of families with Dirichlet weights replaces the Chinese restaurant
 process; the top priors are simpler, and the families share `shape`. The whitening, a floor on each
-variance and the temperature are additions.
+variance, the source weight and the temperature are additions.
 
 Salakhutdinov, Tenenbaum & Torralba (2012). One-shot learning with a hierarchical nonparametric
 Bayesian model.
@@ -45,8 +46,6 @@ from bayes_transfer.inference.checks import require_count
 from bayes_transfer.inference.settings import ADVI, Settings
 from bayes_transfer.inference.structure import Exchangeable, Structure
 
-# A feature that is constant within a class would otherwise have an unbounded precision.
-VARIANCE_FLOOR = 0.02
 NEGLIGIBLE_LOG_WEIGHT = -8.0
 
 
@@ -57,7 +56,7 @@ def gaussian_families(summary: ClassSummary, *, n_families: int) -> pm.Model:
         count = pm.Data("count", summary.count)[:, None, None]
         mean = pm.Data("mean", summary.mean)[:, None]
         squares = pm.Data("squares", summary.squares)[:, None]
-        spread = pm.Data("spread", _spread(summary), dims="coordinate")
+        spread = pm.Data("spread", families.spread(summary), dims="coordinate")
 
         weight = pm.Dirichlet("weight", pm.Data("ones", np.ones(n_families)), dims="family")
         centre = pm.Normal("centre", 0, spread, dims=("family", "coordinate"))
@@ -71,18 +70,15 @@ def gaussian_families(summary: ClassSummary, *, n_families: int) -> pm.Model:
         new_rate = rate + _misfit(count, mean - centre, squares, closeness)
         by_family = (shape * pt.log(rate) - new_shape * pt.log(new_rate)).sum(axis=-1)
         common = pt.gammaln(new_shape) - pt.gammaln(shape) - pt.log1p(count / closeness) / 2
-        pm.Potential("rows", pt.logsumexp(pt.log(weight) + by_family, axis=1).sum() + common.sum())
+        by_class = pt.logsumexp(pt.log(weight) + by_family, axis=1) + common.sum(axis=(1, 2))
+        pm.Potential("rows", (pm.Data("power", summary.weight) * by_class).sum())
     return model
 
 
 def _misfit(count: Any, offset: Any, squares: Any, closeness: Any) -> Any:
     """What a class's rows add to the rate of its precision."""
-    floor = VARIANCE_FLOOR * count
+    floor = families.VARIANCE_FLOOR * count
     return (squares + floor + closeness * count / (closeness + count) * offset**2) / 2
-
-
-def _spread(summary: ClassSummary) -> np.ndarray:
-    return np.sqrt(0.1 + np.mean(summary.mean[summary.count > 0] ** 2, axis=0))
 
 
 def _given_examples(summary: ClassSummary, draw: Draw, c: int) -> tuple[np.ndarray, ...]:
@@ -118,10 +114,10 @@ class OneShotGaussian(GenerativeClassifier):
         return families.plot(tree, self.classes_[self._own_classes(self._target)], ax)
 
     def _basis(self, rows: Vectors) -> ClassBasis:
+        require_count(self.n_families, "n_families", least=2)
         return ClassBasis.whitening(rows, self.decorrelate)
 
     def _build(self, data: Encoded) -> pm.Model:
-        require_count(self.n_families, "n_families", least=2)
         return gaussian_families(data.summary, n_families=self.n_families)
 
     def _auto_engine(self, data: Encoded) -> Settings:
@@ -137,24 +133,7 @@ class OneShotGaussian(GenerativeClassifier):
         )
 
     def _guess(self, data: Encoded) -> Draw:
-        summary = data.summary
-        known = summary.count >= min(3, summary.count.max())
-        count, mean = summary.count[known, None], summary.mean[known]
-        log_precision = -np.log((summary.squares[known] + 1) / count + VARIANCE_FLOOR)
-        member = np.eye(self.n_families)[families.cluster(mean, self.n_families)]
-        size, typical = member.sum(axis=0)[:, None], log_precision.mean(axis=0)
-        precision = (member.T @ log_precision + typical) / (size + 1)
-        centre = member.T @ mean / (size + 0.1)
-        freedom = len(mean) - np.count_nonzero(size) + 0.5
-        scatter = np.sum((mean - member @ centre) ** 2, axis=0) + _spread(summary) ** 2 / 2
-        return {
-            "weight": (size[:, 0] + 1) / (size + 1).sum(),
-            "centre": centre,
-            "typical": typical,
-            "precision": np.exp(precision),
-            "shape": np.array(0.5 + 1 / (0.05 + np.var(log_precision - member @ precision))),
-            "closeness": np.exp(-typical) * freedom / scatter,
-        }
+        return families.estimate(data.summary, self.n_families)
 
     def _log_scores(
         self, summary: ClassSummary, draw: Draw, x: np.ndarray, classes: np.ndarray

@@ -6,7 +6,8 @@ from scipy.special import logsumexp
 
 import bayes_transfer as bt
 from bayes_transfer.estimators.vectors.data import ClassBasis, ClassSummary, Vectors
-from bayes_transfer.models.tree.one_shot_gaussian import VARIANCE_FLOOR, gaussian_families
+from bayes_transfer.estimators.vectors.families import VARIANCE_FLOOR
+from bayes_transfer.models.tree.one_shot_gaussian import gaussian_families
 
 DRAW = {
     "weight": np.array([0.3, 0.7]),
