@@ -1,12 +1,12 @@
 """Which rows to label next."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from bayes_transfer.estimators.base import TransferEstimator
 from bayes_transfer.estimators.frames import Rows
+from bayes_transfer.inference.checks import require_count
 
 
 class LabelSuggester(TransferEstimator):
@@ -15,8 +15,7 @@ class LabelSuggester(TransferEstimator):
     def suggest_labels(self, X: Any, n: int = 10, *, domains: Any = None) -> np.ndarray:
         """The positions in `X` of the `n` rows most worth labelling next."""
         rows = self._new_rows(X, None, domains)
-        if not isinstance(n, Integral) or not 1 <= n <= len(rows):
-            raise ValueError(f"n must be a whole number from 1 to X's {len(rows)} rows, not {n!r}.")
+        require_count(n, "n", most=len(rows))
         return self._rows_to_label(rows, int(n))
 
     def _rows_to_label(self, rows: Rows, n: int) -> np.ndarray:

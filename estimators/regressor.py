@@ -12,6 +12,7 @@ from sklearn.metrics import r2_score
 
 from bayes_transfer.estimators.base import TransferEstimator
 from bayes_transfer.estimators.frames import Rows, as_numbers, as_table
+from bayes_transfer.inference.checks import require_probability
 
 ROWS_PER_BATCH = 2000
 
@@ -34,8 +35,7 @@ class Regressor(RegressorMixin, TransferEstimator):
 
     def predict_interval(self, X: Any, prob: float = 0.9, *, domains: Any = None) -> np.ndarray:
         """An equal-tailed interval for a new observation of each row, as rows × 2."""
-        if not 0 < prob < 1:
-            raise ValueError(f"prob must lie between 0 and 1, not {prob!r}.")
+        require_probability(prob, "prob")
         tails = ((1 - prob) / 2, (1 + prob) / 2)
         return np.concatenate(
             [

@@ -4,8 +4,10 @@ Data, prior settings and sizes are inputs of the compiled code, so new rows, a n
 prior scale reuse it: from memory in this process, and from PyTensor's disk cache in the next.
 """
 
+import gc
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -65,8 +67,7 @@ class Program:
         logp = rewrite_pregrad(logp)
         gradients = pytensor.grad(logp, values, disconnected_inputs="ignore")
         joined = pt.concatenate([logp[None], *(gradient.ravel() for gradient in gradients)])
-        # With fast-math, one seed gives different draws from freshly compiled and from cached code.
-        with pytensor.config.change_flags(numba__fastmath=False):
+        with _compiling():
             self.logp_and_gradient = self._compile(
                 values, [joined.astype("float64")], "NUMBA"
             ).vm.jit_fn
@@ -132,7 +133,7 @@ class Density:
             )
             point = self.point(self._typical | dict(given))
             point += rng.uniform(-reach, reach) / (1 + attempt)
-            with pytensor.config.change_flags(numba__fastmath=False):
+            with _compiling():
                 logp, gradient = self(point)
             if np.isfinite(logp) and np.isfinite(gradient).all():
                 return point
@@ -170,6 +171,20 @@ class Density:
             points[..., first:last].reshape(points.shape[:-1] + shape)
             for first, last, shape in zip(self.offsets, self.offsets[1:], self.shapes, strict=False)
         ]
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    # Compiling makes so many objects that collecting them as it goes adds a seventh to its time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        # With fast-math, one seed gives different draws from freshly compiled and from cached code.
+        with pytensor.config.change_flags(numba__fastmath=False):
+            yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _typical_point(model: pm.Model) -> list[Any]:

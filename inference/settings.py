@@ -1,8 +1,9 @@
 """What a user may set on each engine."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import ClassVar
+
+from bayes_transfer.inference.checks import require_count, require_probability
 
 
 @dataclass(frozen=True)
@@ -13,9 +14,8 @@ class Settings:
 
     def _require_counts(self, *names: str) -> None:
         for name in names:
-            value = getattr(self, name)
-            if value is not None and (not isinstance(value, Integral) or value < 1):
-                raise ValueError(f"{name} must be a positive whole number, not {value!r}.")
+            if (value := getattr(self, name)) is not None:
+                require_count(value, name)
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,7 @@ class NUTS(Settings):
 
     def __post_init__(self) -> None:
         self._require_counts("draws", "tune", "chains", "max_depth")
-        if not 0 < self.target_accept < 1:
-            raise ValueError(f"target_accept must lie between 0 and 1, not {self.target_accept!r}.")
+        require_probability(self.target_accept, "target_accept")
 
 
 @dataclass(frozen=True)
@@ -66,8 +65,7 @@ class CVB(Settings):
 
     def __post_init__(self) -> None:
         self._require_counts("sweeps", "batch_size", "draws")
-        if not 0 < self.tolerance < 1:
-            raise ValueError(f"tolerance must lie between 0 and 1, not {self.tolerance!r}.")
+        require_probability(self.tolerance, "tolerance")
 
 
 @dataclass(frozen=True)

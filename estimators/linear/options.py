@@ -1,7 +1,6 @@
 """The linear models' options: checked, and turned into a layout of weights and domains."""
 
 from collections.abc import Collection, Hashable, Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from bayes_transfer.estimators.base import TransferEstimator
 from bayes_transfer.estimators.identifiers import learn_names, positions
 from bayes_transfer.estimators.linear.data import OutcomeTotals
 from bayes_transfer.estimators.linear.design import INTERCEPT, Design
+from bayes_transfer.inference.checks import require_one_of, require_share
 from bayes_transfer.inference.limits import require_memory
 from bayes_transfer.inference.priors import as_distribution
 
@@ -53,12 +53,9 @@ class LinearOptions(TransferEstimator):
     no_borrow: Collection[Hashable] | str | None = None
 
     def _check_options(self) -> None:
-        for name, known in (("borrowing", BORROWING), ("covariance", COVARIANCES)):
-            if getattr(self, name) not in known:
-                raise ValueError(
-                    f"{name} must be one of {list(known)}, not {getattr(self, name)!r}."
-                )
-        _require_share(self.robust_weight, "robust_weight")
+        require_one_of(self.borrowing, "borrowing", BORROWING)
+        require_one_of(self.covariance, "covariance", COVARIANCES)
+        require_share(self.robust_weight, "robust_weight")
         if self.tasks is not None and not isinstance(self.tasks, Mapping | pd.Series):
             raise TypeError(f"tasks must be a dict from domain to task, not {self.tasks!r}.")
 
@@ -141,9 +138,9 @@ class LinearOptions(TransferEstimator):
         weights, given = np.full(len(self.domains_), default), self.source_weight
         if isinstance(given, Mapping):
             for name, weight in given.items():
-                weights[self._domain_position(name)] = _require_share(weight, "source_weight")
+                weights[self._domain_position(name)] = require_share(weight, "source_weight")
         elif given is not None:
-            weights[:] = _require_share(given, "source_weight")
+            weights[:] = require_share(given, "source_weight")
         return weights
 
     def _task_names(self) -> pd.Index:
@@ -160,12 +157,6 @@ class LinearOptions(TransferEstimator):
                 f"tasks gives no task for the domain {domains.tolist()[tasks.isna().argmax()]!r}."
             )
         return positions(self._task_names(), tasks, "tasks")
-
-
-def _require_share(value: Any, name: str) -> float:
-    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
-        raise ValueError(f"{name} must be a number from 0 to 1, not {value!r}.")
-    return float(value)
 
 
 def _normal_parameters(prior: Any, name: Hashable) -> tuple[float, float]:

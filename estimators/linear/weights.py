@@ -18,6 +18,7 @@ from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.linear.data import LinearData
 from bayes_transfer.estimators.linear.fitting import DETAILS, LinearFitting
 from bayes_transfer.estimators.linear.hierarchy import Hierarchy
+from bayes_transfer.inference.checks import require_probability
 
 PREDICTIVE_DRAWS = 1000
 _CACHED_NUMBERS = 5e7
@@ -43,8 +44,7 @@ class LinearWeights(LinearFitting):
         Counts have theirs on the log scale, and classes and successes on the log-odds scale.
         """
         check_is_fitted(self)
-        if not 0 < prob < 1:
-            raise ValueError(f"prob must lie between 0 and 1, not {prob!r}.")
+        require_probability(prob, "prob")
         position = self._target if domain is None else self._domain_position(domain)
         hierarchy, to_effects = self._hierarchy(), self._to_effects()
         if position is None:

@@ -11,6 +11,7 @@ from bayes_transfer.estimators.columns import Schema
 from bayes_transfer.estimators.frames import Table
 from bayes_transfer.estimators.storage import storable
 from bayes_transfer.estimators.vocabulary import Vocabulary
+from bayes_transfer.inference.checks import require_count
 
 # A numeric column with no more distinct values than this keeps each as a level.
 FEW_VALUES = 12
@@ -39,8 +40,7 @@ class Cells:
 
     @classmethod
     def learn(cls, X: Table, n_bins: int, text: Hashable) -> Self:
-        if not isinstance(n_bins, int | np.integer) or n_bins < 2:
-            raise ValueError(f"n_bins must be a whole number, at least 2, not {n_bins!r}.")
+        require_count(n_bins, "n_bins", 2)
         if sparse.issparse(X):
             return cls(Schema(()), (), Vocabulary.learn(X, text)[0])
         words = None if text is None else Vocabulary.learn(X, text, stop_words=None)[0]
