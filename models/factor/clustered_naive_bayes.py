@@ -35,7 +35,7 @@ from bayes_transfer.models.prior.hierarchical_naive_bayes import HierarchicalNai
 
 MAX_CLUSTERS = 200
 _DOMAINS_JUDGED = 12
-_MOST_WORK_FOR_NUTS = 300_000
+_MOST_DOMAINS_FOR_NUTS, _MOST_WORK_FOR_NUTS = 100, 300_000
 
 
 def clustered_naive_bayes(
@@ -80,7 +80,11 @@ class ClusteredNaiveBayes(ClusteredTables):
         )
 
     def _auto_engine(self, data: Counted) -> Settings:
-        return NUTS() if data.counts.size * self._cap < _MOST_WORK_FOR_NUTS else CVB(draws=200)
+        # Many domains can be clustered in several ways, between which chains do not pass.
+        few = len(data.counts) <= _MOST_DOMAINS_FOR_NUTS
+        return (
+            NUTS() if few and data.counts.size * self._cap < _MOST_WORK_FOR_NUTS else CVB(draws=200)
+        )
 
     def _structure(self, data: Counted) -> Structure:
         def start(rng: np.random.Generator) -> dict[str, np.ndarray]:

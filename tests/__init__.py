@@ -1,0 +1,1 @@
+"""Marks this as a package, so that no installed one named `tests` can stand in for it."""
