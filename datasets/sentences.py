@@ -15,22 +15,22 @@ _CROSSNER_ADDRESS = (
     "https://raw.githubusercontent.com/zliucr/CrossNER/2e7ba2a7798c961e3f29fbc51252c5a8d40224bf"
 )
 _CROSSNER_FILES = (
-    ("ai", "train", 100, "484217a660f52927bd5157507c22fc103b36306364329f62f80fc8acb897b187"),
-    ("ai", "dev", 350, "b47ffda6de5901a454a873feac1bebe782e54ce7edf9deb729cab3d769212eee"),
-    ("ai", "test", 431, "7595ad386e0a98067100fe47f86811b38867a236011fee97cfaa90f778c37bcf"),
-    ("literature", "train", 100, "0647e403a85040742c2f4041cf002146a81aa2e13adda19d0e82a8bcd493c18b"),
-    ("literature", "dev", 400, "99281a51943cf7e3c2a58b3dc45c0e5ab6d329624ebf2ba6b4801c428396162f"),
-    ("literature", "test", 416, "77267f8b3e8afe993865c64cfc605f65671f6a0ac9cba65de970f12180fed20e"),
-    ("music", "train", 100, "3774c38e0ebbeb4b98dbfae137071e4911e8764cdb7f247599009841f68d9fb5"),
-    ("music", "dev", 380, "e256f1949df52a61a3bb60095a0f41c1060843f1014b0f3d22d8371611b72e78"),
-    ("music", "test", 465, "c66e345f959ac65593f76c6b1bd8c6d75f2a6f0bc197389b2e6700d101fd094c"),
-    ("politics", "train", 200, "1d8be31abb58463349496fe21b13d70114cf015294a9ff9cce77af9b83e8aa84"),
-    ("politics", "dev", 541, "4f1f30eb832f4c5fe474f67ca45e875d863bddf0bbe432262d272ef13639fa8f"),
-    ("politics", "test", 651, "05cadc5e129d394f7f92b4a052cf4b6ea4c60878d32a833e500cf046c297455f"),
-    ("science", "train", 200, "8f6a26096cc7be6790b5790bf5f5b5c8928d8b73d4632e7d45dc8bffad0504ac"),
-    ("science", "dev", 450, "87ec141c7b41b3b52ec861737c4030d65c6e53954ed3d8106baca8603bbf8f24"),
-    ("science", "test", 543, "3616d59d4d2b9dbf4c1126f8d8ba47ff97886223c95f93649bfd527343e64ced"),
-)  # fmt: skip
+    ("ai/train", 100, "484217a660f52927bd5157507c22fc103b36306364329f62f80fc8acb897b187"),
+    ("ai/dev", 350, "b47ffda6de5901a454a873feac1bebe782e54ce7edf9deb729cab3d769212eee"),
+    ("ai/test", 431, "7595ad386e0a98067100fe47f86811b38867a236011fee97cfaa90f778c37bcf"),
+    ("literature/train", 100, "0647e403a85040742c2f4041cf002146a81aa2e13adda19d0e82a8bcd493c18b"),
+    ("literature/dev", 400, "99281a51943cf7e3c2a58b3dc45c0e5ab6d329624ebf2ba6b4801c428396162f"),
+    ("literature/test", 416, "77267f8b3e8afe993865c64cfc605f65671f6a0ac9cba65de970f12180fed20e"),
+    ("music/train", 100, "3774c38e0ebbeb4b98dbfae137071e4911e8764cdb7f247599009841f68d9fb5"),
+    ("music/dev", 380, "e256f1949df52a61a3bb60095a0f41c1060843f1014b0f3d22d8371611b72e78"),
+    ("music/test", 465, "c66e345f959ac65593f76c6b1bd8c6d75f2a6f0bc197389b2e6700d101fd094c"),
+    ("politics/train", 200, "1d8be31abb58463349496fe21b13d70114cf015294a9ff9cce77af9b83e8aa84"),
+    ("politics/dev", 541, "4f1f30eb832f4c5fe474f67ca45e875d863bddf0bbe432262d272ef13639fa8f"),
+    ("politics/test", 651, "05cadc5e129d394f7f92b4a052cf4b6ea4c60878d32a833e500cf046c297455f"),
+    ("science/train", 200, "8f6a26096cc7be6790b5790bf5f5b5c8928d8b73d4632e7d45dc8bffad0504ac"),
+    ("science/dev", 450, "87ec141c7b41b3b52ec861737c4030d65c6e53954ed3d8106baca8603bbf8f24"),
+    ("science/test", 543, "3616d59d4d2b9dbf4c1126f8d8ba47ff97886223c95f93649bfd527343e64ced"),
+)
 _EWT_FILES = (
     ("dev", 2001, "14a82ce2c4c4648c3e7c4efc76872c85c5f4c39643fcb7f9c91a45a58157a270"),
     ("test", 2077, "0612e45914359e4b36d187ef2bfeaf66fc8933210925be985c5fbf6a9e311036"),
@@ -40,8 +40,8 @@ _EWT_FILES = (
 def crossner_table(data_home: Folder = None) -> pd.DataFrame:
     """All 5,327 sentences: subject, subset ("train", "dev" or "test"), tokens and BIO tags."""
     tables = []
-    for subject, subset, rows, sha256 in _CROSSNER_FILES:
-        name = f"{subject}/{subset}.txt"
+    for stem, rows, sha256 in _CROSSNER_FILES:
+        name, (subject, subset) = f"{stem}.txt", stem.split("/")
         file = Download(f"crossner/{name}", f"{_CROSSNER_ADDRESS}/ner_data/{name}", sha256, rows)
         tables.append(fetch(file, _parse_bio, data_home).assign(subject=subject, subset=subset))
     return pd.concat(tables, ignore_index=True)[["subject", "subset", "tokens", "tags"]]

@@ -1,0 +1,50 @@
+"""What the models of sentences share: the column of tokens, and the report."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bayes_transfer.estimators.base import TransferEstimator
+from bayes_transfer.estimators.report import TransferReport
+from bayes_transfer.estimators.verdict import Evidence, report_evidence
+
+
+class SentenceEstimator(TransferEstimator):
+    """Base of the models whose rows are sentences.
+
+    Parameters
+    ----------
+    tokens
+        The column of sentences: lists of tokens, or text with spaces between them.
+    """
+
+    tokens: Hashable = "tokens"
+
+    data_kind = "sequences"
+
+    def _evidence(self, target: int, sources: Mapping[Hashable, int]) -> Evidence:
+        """What the target's held-out sentences say of the sources, whose positions are given."""
+        raise NotImplementedError
+
+    def _shares(self) -> pd.DataFrame:
+        """How much each domain relies on what is shared, from 0 to 1, in each part of the model."""
+        raise NotImplementedError
+
+    def _notes(self) -> tuple[str, ...]:
+        return ()
+
+    def _report(self, target: int | None) -> TransferReport:
+        shares, names = self._shares(), self.domains_.tolist()
+        if target is None:
+            summary = (
+                f"Each of the {len(names):,} domains borrows from the others. For the evidence on "
+                "one, call transfer_report(target=...)."
+            )
+            return TransferReport(None, summary, tables={"Reliance on what is shared": shares})
+        with_rows = np.unique(self._training_data("This report").domain)
+        sources = {names[each]: int(each) for each in with_rows if each != target}
+        report = report_evidence(names[target], self._evidence(target, sources), self._notes())
+        own = shares.iloc[target].to_frame("share")
+        return replace(report, tables={"Reliance on what is shared": own} if sources else {})
