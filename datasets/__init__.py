@@ -38,6 +38,7 @@ from bayes_transfer.datasets.multitask import (
     ilea_schools_table,
     landmine_table,
 )
+from bayes_transfer.datasets.networks import fetch_movielens_networks, fetch_newsgroup_replies
 from bayes_transfer.datasets.parallel import fetch_parallel_ud, parallel_ud_table
 from bayes_transfer.datasets.ratings import fetch_movielens, load_movielens, movielens_table
 from bayes_transfer.datasets.sentences import (
@@ -82,7 +83,9 @@ __all__ = [
     "fetch_ilea_schools",
     "fetch_landmine",
     "fetch_movielens",
+    "fetch_movielens_networks",
     "fetch_multiple_features",
+    "fetch_newsgroup_replies",
     "fetch_newsgroups",
     "fetch_office_caltech",
     "fetch_parallel_ud",

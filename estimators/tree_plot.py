@@ -21,17 +21,20 @@ def draw_tree(
     notes: Sequence[str] | None = None,
     weights: np.ndarray | None = None,
     marked: np.ndarray | None = None,
+    hidden: np.ndarray | None = None,
 ) -> Axes:
     """Draw the nodes by name. Of a large tree, the upper levels and heaviest nodes are shown.
 
     Each node may have a note after its name and a weight, shown as the area of its dot; those that
-    the mask `marked` picks out are orange.
+    the mask `marked` picks out are orange, and the leaves that `hidden` does are left out.
     """
     depth = tree.depth
     weights = np.ones(len(tree)) if weights is None else weights / weights.max() * 4
     marked = np.zeros(len(tree), dtype=bool) if marked is None else marked
-    shown = np.sort(np.lexsort((-weights, depth))[:MAX_NODES])
-    if len(shown) < len(tree):
+    order = np.lexsort((-weights, depth))
+    order = order if hidden is None else order[~hidden[order]]
+    shown = np.sort(order[:MAX_NODES])
+    if len(shown) < len(order):
         title += f"\n({len(shown)} of {len(tree)} nodes)"
     ax = plots.axes(ax, width=5 if notes is None else 8, height=0.8 + _LINE_INCHES * len(shown))
     for line, node in enumerate(shown):

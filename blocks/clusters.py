@@ -1,0 +1,69 @@
+"""Rough groups of rows and of topics, from which the fit of a mixture or a tree can start."""
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linear_sum_assignment
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.utils.extmath import randomized_svd
+
+_STEPS, _TRIES = 15, 8
+
+
+def embed(counts: sparse.csr_matrix, n_dimensions: int, rng: np.random.Generator) -> np.ndarray:
+    """Each row as a unit vector along the leading directions of the table's tf-idf."""
+    weighted = TfidfTransformer(sublinear_tf=True).fit_transform(counts.ceil())
+    left, scales, _ = randomized_svd(weighted, n_dimensions, random_state=rng.integers(2**32))
+    return _unit(left * scales)
+
+
+def cluster(
+    points: np.ndarray, n_groups: int, rng: np.random.Generator, *, equal: bool = False
+) -> np.ndarray:
+    """Points × groups memberships by spherical k-means. Unless `equal`, a group may be empty."""
+    if len(points) <= n_groups:
+        return np.eye(len(points), n_groups)
+
+    def k_means() -> np.ndarray:
+        centres, group = rng.choice(points, n_groups, replace=False), None
+        for _ in range(_STEPS):
+            closeness, before = points @ centres.T, group
+            group = _dealt_equally(closeness) if equal else closeness.argmax(axis=1)
+            if np.array_equal(group, before):
+                break
+            centres = _unit(np.eye(n_groups)[group].T @ points)
+        return np.eye(n_groups)[group]
+
+    tries = [k_means() for _ in range(_TRIES)]
+    return max(tries, key=lambda members: np.linalg.norm(members.T @ points, axis=1).sum())
+
+
+def arrange(theta: np.ndarray, n_branches: int, rng: np.random.Generator) -> list[int]:
+    """The columns of documents × topics weights as the nodes of a full tree, level by level.
+
+    A branch holds topics that occur together, and is headed by the one that is least often absent.
+    """
+    order, branches = [], [np.arange(theta.shape[1])]
+    for topics in branches:
+        mass = theta[:, topics].sum(axis=1)
+        order.append(topics[(mass @ np.log(theta[:, topics])).argmax()])
+        if len(rest := topics[topics != order[-1]]):
+            roots = np.sqrt(theta[:, rest] / theta[:, rest].sum(axis=1, keepdims=True))
+            use = _unit((roots - np.average(roots, 0, mass)).T * np.sqrt(mass))
+            # The same angles, in as many dimensions as there are topics.
+            members = cluster(np.linalg.qr(use.T, "r").T, n_branches, rng, equal=True)
+            branches += [rest[each > 0] for each in members.T]
+    return order
+
+
+def _dealt_equally(closeness: np.ndarray) -> np.ndarray:
+    seats = np.arange(len(closeness)) % closeness.shape[1]
+    return seats[linear_sum_assignment(closeness[:, seats], maximize=True)[1]]
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1e-12)
+
+
+def as_simplexes(**weights: np.ndarray) -> dict[str, np.ndarray]:
+    """Start values of Dirichlet variables, from weights along their last axes."""
+    return {name: each / each.sum(axis=-1, keepdims=True) for name, each in weights.items()}

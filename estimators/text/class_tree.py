@@ -1,0 +1,89 @@
+"""A tree of classes with spare leaves for new subtopics, and the documents placed on it."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayes_transfer.estimators.storage import storable
+from bayes_transfer.estimators.text.corpus import Corpus
+from bayes_transfer.estimators.trees import ROOT, Tree, TreeLike, read_tree
+
+MAX_NODES = 2048
+
+
+@dataclass(frozen=True)
+class PlacedCorpus(Corpus):
+    """Documents with the position of a `node` that each one's path passes: the root if unknown."""
+
+    node: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return type(self)(self.counts[rows], self.domain[rows], self.labels[rows], self.node[rows])
+
+
+@storable
+@dataclass(frozen=True)
+class GrownTree:
+    """A tree, which of its nodes are `spare`, and the `ends` at which a path may stop."""
+
+    tree: Tree
+    spare: np.ndarray
+    ends: np.ndarray
+
+    @classmethod
+    def grow(cls, given: TreeLike | None, labels: pd.Index, n_spare: int) -> Self:
+        """The labelled part of a tree, with spare children for its inner and its top nodes."""
+        tree = read_tree({ROOT: list(labels)} if given is None else given)
+        if len(labels):
+            # Nothing would tie an unlabelled node's name to the documents that took it.
+            used = set(tree.nodes[np.setdiff1d(tree.paths()[tree.find(labels)], -1)])
+            tree = Tree.from_edges(edge for edge in tree.to_dict().items() if edge[0] in used)
+        hosts = tree.nodes[np.union1d(tree.parent[1:], np.flatnonzero(tree.depth <= 1))]
+        if (size := len(tree) + n_spare * len(hosts)) > MAX_NODES:
+            raise ValueError(
+                f"With its spare leaves the tree has {size:,} nodes; the most is {MAX_NODES:,}."
+            )
+        spares = {f"{host} / new {k + 1}": host for host in hosts for k in range(n_spare)}
+        grown = Tree.from_edges([(tree.nodes[0], None), *(tree.to_dict() | spares).items()])
+        ends = np.sort(grown.find([*tree.nodes[tree.leaves], *spares]))
+        return cls(grown, grown.nodes.isin(list(spares)), ends)
+
+    @property
+    def paths(self) -> np.ndarray:
+        """Paths × levels of nodes. A short path repeats its last."""
+        paths = self.tree.paths()[self.ends]
+        return np.where(paths < 0, self.ends[:, None], paths)
+
+    @property
+    def passes(self) -> np.ndarray:
+        """Paths × nodes: whether the path passes through the node."""
+        return self.tree.ancestry()[self.ends]
+
+    def word_counts(self, corpus: PlacedCorpus) -> np.ndarray:
+        """Nodes × words: the counts of the documents at or below each node."""
+        return (sparse.csr_matrix(self.tree.ancestry())[corpus.node].T @ corpus.counts).toarray()
+
+    def node_weights(self, by_path: np.ndarray, by_level: np.ndarray) -> np.ndarray:
+        """Documents × nodes, from documents' weights of the paths and of the levels."""
+        nodes = np.eye(len(self.tree))
+        return sum(by_level[:, [at]] * (by_path @ nodes[on]) for at, on in enumerate(self.paths.T))
+
+    def path_classes(self, classes: np.ndarray) -> np.ndarray:
+        """Paths × classes: 1 for the deepest class on each path, if it has any."""
+        nodes = self.tree.find(classes)
+        depths = self.passes[:, nodes] * (1 + self.tree.depth[nodes])
+        return (depths > 0) & (depths == depths.max(axis=1, keepdims=True))
+
+
+def ancestors_at(level: int | None, given: TreeLike | None) -> dict[Hashable, Hashable]:
+    """For each node below `level`, its ancestor there."""
+    if level is None or given is None:
+        return {}
+    tree = read_tree(given)
+    deeper = tree.depth > level
+    above = tree.paths()[deeper, level : level + 1].ravel()
+    return dict(zip(tree.nodes[deeper], tree.nodes[above], strict=True))

@@ -1,0 +1,154 @@
+"""The base of the topic models in which a document takes one path through a tree of classes."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_transfer.blocks.admixture_paths import path_posterior
+from bayes_transfer.estimators.frames import Rows
+from bayes_transfer.estimators.identifiers import blank_as_missing, learn_names, positions
+from bayes_transfer.estimators.text.class_tree import GrownTree, PlacedCorpus, ancestors_at
+from bayes_transfer.estimators.text.classifier import TopicClassifier
+from bayes_transfer.estimators.text.corpus import Corpus, draw_words
+from bayes_transfer.estimators.text.tokens import Values
+from bayes_transfer.estimators.text.topic_tree import TopicTree
+from bayes_transfer.estimators.trees import TreeLike
+from bayes_transfer.inference.checks import require_count
+from bayes_transfer.inference.structure import Structure
+
+# A spare leaf is drawn once it holds this share of some domain's documents.
+_IN_USE = 0.02
+
+
+class PathClassifier(TopicTree, TopicClassifier):
+    """Base of the models with `weights` over paths, `theta` over levels, and `phi` for each node.
+
+    Parameters
+    ----------
+    tree
+        The classes' hierarchy, as a dict or a frame. A label may be any of its nodes. Without it
+        the classes stand side by side.
+    level
+        Predict the labels' ancestors this far below the root, in place of the labels themselves.
+    n_spare
+        The spare leaves, for new subtopics, under each inner node and each top class.
+    """
+
+    tree: TreeLike | None = None
+    level: int | None = None
+    n_spare: int = 2
+
+    _orange = "new subtopics"
+
+    def path_proba(self, X: Any, *, domains: Any = None) -> pd.DataFrame:
+        """Documents × paths, named by their last nodes: the model's posterior of each.
+
+        Like naive Bayes it is overconfident. `predict_proba` has calibrated class probabilities.
+        """
+        corpus = self._documents(X, domains)
+        by_path = self._by_path(corpus, self._folded_values(corpus))
+        return pd.DataFrame(by_path, columns=self.tree_.nodes[self._grown.ends].rename("path"))
+
+    def _start(self, data: PlacedCorpus) -> dict[str, np.ndarray]:
+        raise NotImplementedError
+
+    def _encode(self, rows: Rows) -> PlacedCorpus:
+        require_count(self.n_spare, "n_spare", least=0)
+        if self.level is not None:
+            require_count(self.level, "level")
+        y = blank_as_missing(pd.Series([None] * len(rows)) if rows.y is None else rows.y)
+        self._ancestors = ancestors_at(self.level, self.tree)
+        corpus = self._with_labels(self._learn_vocabulary(rows), self._at_level(y))
+        self._grown = GrownTree.grow(self.tree, learn_names(y, "y"), self.n_spare)
+        self._set_tree(self._grown.tree)
+        node = positions(self.tree_.nodes, y, "y").clip(min=0)
+        return PlacedCorpus(corpus.counts, corpus.domain, corpus.labels, node)
+
+    def _at_level(self, y: pd.Series) -> pd.Series:
+        if not self._ancestors:
+            return y
+        return y.astype(object).map(lambda label: self._ancestors.get(label, label))
+
+    def _class_positions(self, y: pd.Series | None) -> np.ndarray:
+        return super()._class_positions(None if y is None else self._at_level(y))
+
+    def _read(self, rows: Rows) -> PlacedCorpus:
+        corpus = super()._read(rows)
+        return PlacedCorpus(corpus.counts, corpus.domain, corpus.labels, np.zeros(len(rows), int))
+
+    def _fitted(self, data: Corpus) -> np.ndarray:
+        """Labelled source documents enter through the priors, unless there are no others."""
+        lent = data.labelled_sources(self._target)
+        return ~lent | lent.all()
+
+    def _structure(self, data: PlacedCorpus) -> Structure:
+        # Every chain gets the same start, so that a spare leaf means the same in all.
+        return replace(super()._structure(data), start=lambda _: self._start(data))
+
+    def _by_path(self, corpus: PlacedCorpus, values: Values) -> np.ndarray:
+        grown = self._grown
+        weights = grown.passes.T[corpus.node] * values["weights"]
+        counts = self._evened(corpus.counts)
+        return path_posterior(values["theta"], weights, values["phi"], grown.paths, counts)
+
+    def _by_node(self, corpus: PlacedCorpus, values: Values) -> np.ndarray:
+        return self._grown.node_weights(self._by_path(corpus, values), values["theta"])
+
+    def _weights(self, data: PlacedCorpus, values: Values, documents: np.ndarray) -> np.ndarray:
+        corpus, leading = data[documents], values["phi"].shape[:-2]
+        rows = self._fitted(data).cumsum()[documents] - 1
+        draws = ({name: each[at] for name, each in values.items()} for at in np.ndindex(leading))
+        found = [self._by_node(corpus, {**draw, "theta": draw["theta"][rows]}) for draw in draws]
+        return np.reshape(found, (*leading, len(documents), -1))
+
+    def _fold_in(self, corpus: PlacedCorpus) -> np.ndarray:
+        return self._by_node(corpus, self._folded_values(corpus))
+
+    def _replicate(
+        self, data: PlacedCorpus, draws: xr.Dataset, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Each document draws a path afresh, and then its words."""
+        corpus, grown = data[self._fitted(data)], self._grown
+        theta, weights, phi = (draws[name].to_numpy() for name in ("theta", "weights", "phi"))
+        allowed, documents, words = grown.passes.T[corpus.node], corpus.tokens()[0], []
+        for at in np.ndindex(phi.shape[:2]):
+            chances = allowed * weights[at].astype(float)
+            path = rng.multinomial(1, chances / chances.sum(axis=1, keepdims=True))
+            words.append(draw_words(grown.node_weights(path, theta[at]), phi[at], documents, rng))
+        return np.reshape(words, (*phi.shape[:2], -1))
+
+    def _learn_from_weights(self, data: PlacedCorpus, theta: np.ndarray) -> None:
+        fitted = data[self._fitted(data)]
+        by_path = self._by_path(fitted, self._means(("theta", "weights", "phi")))
+        self._path_shares = pd.DataFrame(by_path).groupby(fitted.domain).mean()
+        if self._classifies:
+            classes = by_path[~fitted.labelled] @ self._grown.path_classes(self.classes_)
+            self._bridged = self._evened(fitted.counts[~fitted.labelled]).T @ classes
+        super()._learn_from_weights(data, theta)
+
+    def _unlabelled_table(self, evened: Corpus, theta: np.ndarray) -> np.ndarray:
+        return self._bridged
+
+    def _highlights(self, own: np.ndarray, average: np.ndarray) -> dict[str, np.ndarray]:
+        in_use = self._path_shares.max().to_numpy() @ self._grown.passes >= _IN_USE
+        return {"marked": self._grown.spare & in_use, "hidden": self._grown.spare & ~in_use}
+
+    def _more_tables(self, target: int | None) -> dict[str, pd.DataFrame]:
+        ends, shares = self._grown.ends, self._path_shares
+        table = pd.DataFrame(
+            {
+                "share of documents": shares.loc[target]
+                if target in shares.index
+                else shares.mean(),
+                "new": self._grown.spare[ends],
+                "top words": self.top_words(5)
+                .iloc[ends]
+                .astype(str)
+                .agg(" ".join, axis=1)
+                .tolist(),
+            }
+        ).set_axis(self.tree_.nodes[ends].rename("path"))
+        return {"Paths": table.sort_values("share of documents", ascending=False, kind="stable")}
