@@ -1,10 +1,11 @@
-"""Mine pairs of words that earlier corpora put in one topic, and let them promote each other."""
+"""What earlier corpora's topics say of a new one's: which match, and which words go together."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.optimize import linear_sum_assignment
 
 N_TOP_WORDS = 15
 # As many source topics are matched to each target topic as there are sources, and at least these.
@@ -31,6 +32,12 @@ def mine_pairs(
     pairs = pairs[(pairs["support"] >= support) & (pairs["word"] != pairs["partner"])]
     pairs["pmi"] = pointwise_information(counts, pairs["word"], pairs["partner"])[0]
     return pairs[pairs["pmi"] > 0].reset_index(drop=True)
+
+
+def matched_topics(topics: np.ndarray, earlier: Sequence[np.ndarray]) -> np.ndarray:
+    """For each topic, the mean of its one-to-one matches in the `earlier` corpora; else uniform."""
+    matches = [each[linear_sum_assignment(symmetrised_kl(topics, each))[1]] for each in earlier]
+    return np.mean(matches, axis=0) if matches else np.full(topics.shape, 1 / topics.shape[1])
 
 
 def symmetrised_kl(p: np.ndarray, q: np.ndarray) -> np.ndarray:

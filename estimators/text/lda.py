@@ -9,12 +9,15 @@ import pytensor.tensor as pt
 from scipy import sparse
 
 from bayes_transfer.blocks.admixture import admixture
+from bayes_transfer.estimators.text.tokens import log_probabilities
 from bayes_transfer.inference import cvb
 from bayes_transfer.inference.settings import CVB
 from bayes_transfer.inference.structure import Structure
 
 # A first fit is refined afterwards, so it need not converge.
 _ROUGH = CVB(sweeps=80, draws=1)
+# Small corpora have poor modes, and are cheap to fit again: cells × topics that restarts may cost.
+_RESTART_BUDGET, _MOST_STARTS = 1_000_000, 4
 
 
 def lda(
@@ -33,6 +36,11 @@ def lda(
 def fit_lda(
     counts: sparse.csr_matrix, n_topics: int, alpha: float, eta: float, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    """The posterior means of `theta` and `phi` after a short fit."""
-    model = lda(counts, range(counts.shape[1]), n_topics, alpha, eta)
-    return cvb.means(cvb.run(model, _ROUGH, Structure(), rng, False).groups["variational"])
+    """The posterior means of `theta` and `phi` after a short fit, or the likeliest of a few."""
+    model, cells = lda(counts, range(counts.shape[1]), n_topics, alpha, eta), counts.tocoo()
+    n_starts = np.clip(_RESTART_BUDGET // (1 + counts.nnz * n_topics), 1, _MOST_STARTS)
+    runs = (cvb.run(model, _ROUGH, Structure(), rng, False) for _ in range(n_starts))
+    return max(
+        (cvb.means(each.groups["variational"]) for each in runs),
+        key=lambda fit: cells.data @ log_probabilities(fit["theta"], fit["phi"], *cells.coords),
+    )

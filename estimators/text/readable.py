@@ -128,6 +128,8 @@ class ReadableTopics(TokenModel):
         # pyLDAvis takes the log of each topic's size.
         weights = self._topic_weights(corpus).clip(min=1e-12)
         options = {"sort_topics": False, "start_index": 0, "n_jobs": 1} | options
+        # Its default map has complex coordinates, which it then fails to write.
+        options.setdefault("mds", lambda table: pyLDAvis.js_PCoA(table).real)
         words, totals = topics.columns.astype(str), corpus.counts.sum(axis=0).A1
         return pyLDAvis.prepare(
             topics.to_numpy(), weights, corpus.lengths, words, totals, **options

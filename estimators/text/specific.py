@@ -1,5 +1,6 @@
 """The base of the topic models in which each domain has topics of its own."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse
 
 from bayes_transfer.blocks.topic_blocks import SHARED, fill_blocks, topic_owners, usable_topics
 from bayes_transfer.estimators.frames import Rows
+from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.estimators.text import topic_report
 from bayes_transfer.estimators.text.corpus import Corpus
 from bayes_transfer.estimators.text.lda import lda
@@ -49,6 +51,10 @@ class SpecificTopics(RefinedLDA):
         """Each document's weights of the topics that it borrows, and then of its own block."""
         return values["theta"]
 
+    def _from_local_weights(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        """The inverse of `_local_weights`."""
+        return {"theta": weights}
+
     def _block_of(self, domain: np.ndarray) -> np.ndarray:
         return domain
 
@@ -83,10 +89,14 @@ class SpecificTopics(RefinedLDA):
             return first
         blocks = Corpus.unlabelled(data.counts, self._block_of(data.domain))
         shares = topic_report.shares(blocks, first["theta"], pd.Index(self._block_names()))
-        topics = first["phi"][fill_blocks(shares.fillna(0).to_numpy(), self._owners)]
-        shared = self._owners == SHARED
-        psi = topics[~shared].reshape(len(shares), -1, topics.shape[1])
-        return {"psi": psi} | ({"phi": topics[shared]} if shared.any() else {})
+        order = fill_blocks(shares.fillna(0).to_numpy(), self._owners)
+        topics, shared = first["phi"][order], self._owners == SHARED
+        local = np.take_along_axis(
+            first["theta"], order[usable_topics(self._owners)][blocks.domain], 1
+        )
+        start = self._from_local_weights(local / local.sum(axis=1, keepdims=True))
+        start["psi"] = topics[~shared].reshape(len(shares), -1, topics.shape[1])
+        return start | ({"phi": topics[shared]} if shared.any() else {})
 
     def _tables(self, values: Values) -> np.ndarray:
         parts = [values["phi"]] if "phi" in values else []
@@ -113,16 +123,22 @@ class SpecificTopics(RefinedLDA):
             weights[new] = cvb.fold_in(model, {"phi": self.components_})["theta"]
         return weights
 
-    def _more_tables(self, target: int | None) -> dict[str, pd.DataFrame]:
+    def _report(self, target: int | None) -> TransferReport:
+        report, shares = super()._report(target), self.topic_shares_
         if len(self.domains_) == 1:
-            return {}
-        block = self._block_of(np.arange(len(self.domains_)))
-        own = (self.topic_shares_ * np.equal.outer(block, self._owners)).sum(axis=1, min_count=1)
-        specific = self._owners != SHARED
-        if target is not None:
+            return report
+        block, specific = self._block_of(np.arange(len(shares))), self._owners != SHARED
+        own = (shares * np.equal.outer(block, self._owners)).sum(axis=1, min_count=1)
+        summary = f"Of the {len(specific):,} topics, {specific.sum():,} are specific to a domain."
+        if target is not None and not np.isnan(own.iloc[target]):
             specific = self._owners == block[target]
+            summary += (
+                f" The target's own {specific.sum()} explain {own.iloc[target]:.0%} of its text, "
+                "and borrowed ones the rest."
+            )
         topics = self.topic_summary()[["top words", "nearest", "similarity"]]
-        return {
+        tables = {
             "Specific topics": topics.join(self.topic_domains_)[specific],
             "Share of each domain's text": pd.DataFrame({"own topics": own, "borrowed": 1 - own}),
         }
+        return replace(report, summary=summary, tables=report.tables | tables)

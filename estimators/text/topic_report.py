@@ -87,7 +87,10 @@ def plot_sharing(
     split, table = _split(shares), sharing(shares)
     if len(split) == 1:
         raise ValueError("Only one domain has text, so no topic is shared or specific.")
-    order = table.nlargest(plots.MAX_TICKS, "share").sort_values("specificity").index
+    keys = pd.DataFrame(
+        {"specificity": table["specificity"].round(2), "main": split.values.argmax(0)}
+    )
+    order = keys.loc[table["share"].nlargest(plots.MAX_TICKS).index].sort_values(list(keys)).index
     first = np.argsort(
         split.index != (None if target is None else shares.index[target]), stable=True
     )

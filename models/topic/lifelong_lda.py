@@ -1,20 +1,21 @@
-"""Lifelong LDA: words that earlier corpora put together promote each other in the target's topics.
+"""Lifelong LDA: the topics of earlier corpora guide those of a new one.
 
-    psi[k]    ~ Dirichlet(eta)
+    psi[k]    ~ Dirichlet(eta (1 - guidance + guidance · V · matched[k]))
     phi[k]    = psi[k] M[k]          M[k] is I + promotion · PMI on k's pairs, rows normalised
     theta[i]  ~ Dirichlet(alpha)
     word      ~ Categorical(theta[i] · phi)
 
-LDA is first fitted to each source and to the target. A pair of words is kept for target topic k if
-it is among the top 15 of at least two of the source topics nearest to k, by symmetrised KL
-divergence, and has positive pointwise mutual information (PMI) in the target. The target is then
-fitted again, from its first topics.
+LDA is first fitted to each source and to the target, and topics are matched by symmetrised KL
+divergence. A pair of words is kept for target topic k if it is among the top 15 of two source
+topics near k, and has positive pointwise mutual information (PMI) in the target. The target is
+then fitted again, from its first topics.
 
-What transfers: the pairs, and none of the sources' counts. With no pairs this is LDA.
-When it hurts: a pair passes mass to a word that the target seldom uses.
+What transfers: the pairs and the matched topics. With no sources this is LDA.
+When it hurts: the sources weigh only as much as a prior, so close ones may be better pooled.
 
 Deviations: the paper's generalised Pólya urn is a sampler with no exchangeable density, and M
-imitates its promotion of partner words; the pairs are mined once.
+imitates its promotion of partner words; the pairs are mined once; and `guidance` is ours, since
+pairs alone hardly changed the fit.
 
 Chen & Liu (2014). Topic modeling using topics from many domains, lifelong learning and big data.
 ICML.
@@ -37,29 +38,30 @@ from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus, Values
 from bayes_transfer.estimators.text.refined import RefinedLDA
-from bayes_transfer.inference.checks import require_count, require_positive
+from bayes_transfer.inference.checks import require_count, require_positive, require_share
 
 
 def lifelong_lda(
     counts: sparse.csr_matrix,
+    matched: np.ndarray,
     pairs: pd.DataFrame,
     *,
     words: Sequence[Any],
-    n_topics: int = 20,
+    guidance: float = 0.8,
     promotion: float = 0.3,
     alpha: float = 0.3,
     eta: float = 0.1,
 ) -> pm.Model:
     """Build the model. `pairs` has a `topic`, a `word` and its `partner`, and their `pmi`."""
-    kept, passed = word_pairs.promotion(pairs, (n_topics, len(words)), promotion)
-    coords = {"topic": range(n_topics), "word": words, "document": range(counts.shape[0])}
+    kept, passed = word_pairs.promotion(pairs, matched.shape, promotion)
+    coords = {"topic": range(len(matched)), "word": words, "document": range(counts.shape[0])}
     with pm.Model(coords=coords) as model:
         kept, passed = pm.Data("kept", kept, dims=("topic", "word")), pm.Data("passed", passed)
         topic, word, partner = (
             pm.Data(f"pair_{each}", pairs[each].to_numpy()) for each in ("topic", "word", "partner")
         )
         alpha = pt.full(model.dim_lengths["topic"], pm.Data("alpha", float(alpha)))
-        eta = pt.full(model.dim_lengths["word"], pm.Data("eta", float(eta)))
+        eta = pm.Data("eta", eta * (1 - guidance + guidance * len(words) * matched))
 
         psi = pm.Dirichlet("psi", eta, dims=("topic", "word"))
         phi = (kept * psi)[topic, partner].inc(passed * psi[topic, word])
@@ -95,18 +97,21 @@ def simulate(
 
 
 class LifelongLDA(RefinedLDA):
-    """The target's own topics, guided by pairs of words mined from earlier corpora.
+    """The target's own topics, guided by the topics and word pairs of earlier corpora.
 
     Without a target, or any text of it, the topics are those of all documents.
 
     Parameters
     ----------
+    guidance
+        From 0 to 1: the share of each topic's prior that follows the sources' matching topics.
     promotion
         How strongly a word promotes its partner, per nat of their PMI.
     support
         How many of the nearest source topics must have a pair among their top words.
     """
 
+    guidance: float = 0.8
     promotion: float = 0.3
     support: int = 2
 
@@ -129,6 +134,7 @@ class LifelongLDA(RefinedLDA):
         return own | (not data.lengths[own].any())
 
     def _encode(self, rows: Rows) -> Corpus:
+        require_share(self.guidance, "guidance")
         require_positive(self.promotion, "promotion")
         require_count(self.support, "support")
         corpus = super()._encode(rows)
@@ -139,6 +145,7 @@ class LifelongLDA(RefinedLDA):
             for domain, each in rows_by_domain(corpus.domain).items()
             if domain != self._target and corpus.counts[each].nnz
         ]
+        self._matched = word_pairs.matched_topics(self._first_topics, earlier)
         self._pairs = word_pairs.mine_pairs(self._first_topics, earlier, own, self.support)
         return corpus
 
@@ -148,9 +155,10 @@ class LifelongLDA(RefinedLDA):
     def _model_of_new(self, corpus: Corpus) -> pm.Model:
         return lifelong_lda(
             corpus.counts,
+            self._matched,
             self._pairs,
             words=self._vocabulary.words,
-            n_topics=self.n_topics,
+            guidance=self.guidance,
             promotion=self.promotion,
             alpha=self.alpha,
             eta=self.eta,
@@ -168,7 +176,3 @@ class LifelongLDA(RefinedLDA):
 
     def _more_tables(self, target: int | None) -> dict[str, pd.DataFrame]:
         return {"Word pairs": self.word_pairs_}
-
-    def _notes(self) -> tuple[str, ...]:
-        none = "No pair of words was mined, so nothing is transferred and this is plain LDA."
-        return super()._notes() + (none,) * self._pairs.empty

@@ -100,6 +100,7 @@ class SwitchedLDA(SpecificTopics):
         """The posterior mean of s: how much of each document is not from its domain's topics."""
         corpus = self._documents(X, domains)
         own = np.equal.outer(self._block_of(corpus.domain), self._owners)
+        own[corpus.domain == len(self.domains_)] = False
         return 1 - (self._fold_in(corpus) * own).sum(axis=1)
 
     def _encode(self, rows: Rows) -> Corpus:
@@ -144,12 +145,17 @@ class SwitchedLDA(SpecificTopics):
         s = values["s"][..., None]
         return np.concatenate([s * values["theta"], (1 - s) * values["theta_own"]], axis=-1)
 
+    def _from_local_weights(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        borrowed, own = np.hsplit(weights, [-self._sizes()[1]])
+        s = borrowed.sum(axis=1)
+        return {"s": s, "theta": borrowed / s[:, None], "theta_own": own / (1 - s[:, None])}
+
     def _learn_from_weights(self, data: Corpus, theta: np.ndarray) -> None:
         blocks = replace(data, domain=self._block_of(data.domain))
         self.topic_matches_ = match_topics(blocks, theta, self._owners, self._block_names())
 
     def _more_tables(self, target: int | None) -> dict[str, pd.DataFrame]:
-        return super()._more_tables(target) | {"Matched topics": self.topic_matches_}
+        return {"Matched topics": self.topic_matches_}
 
 
 class JointMixtureModel(SwitchedLDA):

@@ -40,6 +40,8 @@ from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
 VERSIONS = ("expert", "lay")
 EXPERT, LAY, UNMARKED = range(3)
 SWITCH_PRIORS = np.array([[8.0, 2.0], [2.0, 8.0], [1.0, 1.0]])
+# Tokens of pooled text that are added to each version's, for the start.
+_SMOOTHING = 20
 
 
 def tau_lda(
@@ -168,8 +170,13 @@ class TauLDA(RefinedLDA):
         )
 
     def _start(self, data: Corpus) -> dict[str, np.ndarray]:
-        first = self._first_fit(data.counts, self.n_topics)
-        return first | {"phi": np.stack([first["phi"]] * 2)}
+        """LDA's topics, with each word shared out between the versions as the marks suggest."""
+        first, marks = self._first_fit(data.counts, self.n_topics), self._marks[data.domain]
+        used = np.array([data.counts[marks == each].sum(axis=0).A1 for each in (EXPERT, LAY)])
+        used += _SMOOTHING * first["phi"].mean(axis=0)
+        used /= used.sum(axis=1, keepdims=True)
+        phi = first["phi"] * (used / used.sum(axis=0))[:, None]
+        return first | {"phi": phi / phi.sum(axis=-1, keepdims=True)}
 
     def _mixture(self, values: Values, domain: np.ndarray) -> np.ndarray:
         s = values["s"] if self.per_topic_switch else values["s"][..., None]
