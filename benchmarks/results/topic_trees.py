@@ -7,8 +7,8 @@ labelled target posts; flat naive Bayes and flat softmax (on tf-idf) pool all la
   three samples of all four.
 - *Few labels*: 200 earlier posts and 1,500 later ones, from all 20 groups; three samples.
 
-`NestedHDP` has its default 57 nodes, and each flat LDA 57 topics. Errors are over the held-out
-documents. Defaults were chosen with the newsgroups' halves swapped, and on other samples.
+`NestedHDP` has its default 57 nodes, and each flat LDA 57 topics and the best of three priors.
+Errors are over the held-out documents. Defaults were chosen on other splits of the newsgroups.
 """
 
 from collections.abc import Iterator, Sequence

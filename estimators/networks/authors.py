@@ -115,8 +115,8 @@ class CollaborationRecommender(LinkRanker):
             raise ValueError("X needs a column of text, or counts of two or more words.")
         wrote = Links(links.chooser, np.arange(len(rows))).keep(~joint).table(size, len(rows))
         wrote = sparse.vstack([wrote[len(everyone) :]] * 2, "csr") if one_field else wrote
-        pairs = links.keep(joint)
-        data = Writings(pairs.chooser, pairs.chosen, counts[joint], wrote @ counts, wrote.getnnz(1))
+        pairs, solo = links.keep(joint), (wrote @ counts).sorted_indices()
+        data = Writings(pairs.chooser, pairs.chosen, counts[joint], solo, wrote.getnnz(1))
         self._activity = data.activity
         return data
 

@@ -1,19 +1,13 @@
 """Where the fits of topic trees start. That matters, since no update moves a whole branch."""
 
 import numpy as np
-import pymc as pm
 from scipy import sparse
-from sklearn.cluster import AgglomerativeClustering
 
-from bayes_transfer.blocks.admixture import admixture
 from bayes_transfer.blocks.clusters import arrange, cluster, embed
 from bayes_transfer.estimators.text.class_tree import GrownTree, PlacedCorpus
+from bayes_transfer.estimators.text.lda import fit_lda
 from bayes_transfer.estimators.text.reverse_validation import Crossing
 from bayes_transfer.estimators.text.word_scores import WordScores
-from bayes_transfer.inference import cvb
-from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
-from bayes_transfer.inference.settings import CVB
-from bayes_transfer.inference.structure import Structure
 
 # A spare leaf starts nearly flat, so that it takes only what no known leaf explains.
 _HINT = 0.1
@@ -49,15 +43,5 @@ def arranged_topics(
     counts: sparse.csr_matrix, n_nodes: int, n_branches: int, eta: float, rng: np.random.Generator
 ) -> np.ndarray:
     """Nodes × words weights: the topics of a rough, flat LDA, arranged in a full tree."""
-    # Spare topics, merged afterwards, keep a large theme from taking two and a small one none.
-    (n_documents, n_words), n_topics = counts.shape, min(n_nodes * 3 // 2, MAX_TOPICS)
-    with pm.Model() as flat:
-        theta = pm.Dirichlet("theta", np.full(n_topics, 0.1), shape=(n_documents, n_topics))
-        phi = pm.Dirichlet("phi", np.full(n_words, eta), shape=(n_topics, n_words))
-        pm.Potential("words", admixture(theta, phi, counts))
-    fit = cvb.run(flat, CVB(tolerance=0.01, draws=1), Structure(), rng, progress=False)
-    means = cvb.means(fit.groups["variational"])
-    alike = AgglomerativeClustering(n_nodes, linkage="average").fit_predict(np.sqrt(means["phi"]))
-    merged = np.eye(n_nodes)[alike]
-    topics = (merged.T * means["theta"].sum(axis=0)) @ means["phi"]
-    return topics[arrange(means["theta"] @ merged, n_branches, rng)]
+    flat = fit_lda(counts, n_nodes, 0.3, eta, rng)
+    return flat["phi"][arrange(flat["theta"], n_branches, rng)]

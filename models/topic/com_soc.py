@@ -45,6 +45,8 @@ from bayes_transfer.inference.checks import require_count, require_positive
 from bayes_transfer.inference.structure import Exchangeable, Structure
 
 OWN = "(own taste)"
+# A target with no rows still needs something for its topics to range over.
+NO_ITEMS_YET = ("(one item)", "(another)")
 FLOOR = 0.02
 
 
@@ -161,14 +163,14 @@ class ComSoc(SocialRecommender):
         return super()._encode(rows)
 
     def _counts(self, data: Choices) -> sparse.csr_matrix:
-        return data.table(len(self.users_), max(len(self._candidates), 1))
+        return data.table(len(self.users_), len(self._candidates) or len(NO_ITEMS_YET))
 
     def _build(self, data: Choices) -> pm.Model:
         return com_soc(
             self._counts(data),
             data.networks,
             users=self.users_,
-            items=self._candidates if len(self._candidates) else ["(none yet)"],
+            items=self._candidates if len(self._candidates) else NO_ITEMS_YET,
             n_topics=self.n_topics,
             alpha=self.alpha,
             likeness=self.likeness,

@@ -1,10 +1,10 @@
 """Cross-domain topic learning: which topics of two fields go together, and so who should.
 
-    phi[f, k], chi[k] ~ Dirichlet(eta)       the topics of field f, and those of collaborations
+    phi[f, k]  ~ Dirichlet(eta)              topics of the source, the target, and joint work
     theta[a]   ~ Dirichlet(alpha)            author a's weights over their own field's topics
     solo word  ~ Categorical(theta[a] · phi[f_a])
     s[i] ~ Beta(2, 2);  joint_theta[i] ~ Dirichlet(alpha)
-    joint word ~ Categorical(s[i] joint_theta[i] · chi
+    joint word ~ Categorical(s[i] joint_theta[i] · phi[joint]
                              + (1 - s[i]) (theta[a] · phi[source] + theta[b] · phi[target]) / 2)
     B[k, l]    ~ Beta(1, 1)
     link[a, b] ~ Bernoulli(theta[a] · B · theta[b])
@@ -12,7 +12,7 @@
 Non-links are pairs drawn by how active each author is. So a partner's score is their activity
 times the odds of a link, normalised over their field.
 
-What transfers: B and chi. The fields need share no word.
+What transfers: B and the joint topics. The fields need share no word.
 When it hurts: with few collaborations B is noise; and where the fields speak alike, comparing
 two authors' words directly sees finer detail than topics do.
 
@@ -46,6 +46,7 @@ from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.inference.checks import require_count, require_positive
 from bayes_transfer.inference.structure import Structure
 
+KINDS = (*FIELDS, "joint")
 NON_LINKS_PER_LINK = 10
 
 
@@ -66,14 +67,13 @@ def cross_domain_topic_learning(
     Each row of `joint` has a (source author, target author) row of `pairs`.
     """
     coords = {"topic": range(n_topics), "target_topic": range(n_topics), "word": words}
-    coords |= {"field": FIELDS, "author": range(len(field)), "joint": range(len(pairs))}
+    coords |= {"field": KINDS, "author": range(len(field)), "joint": range(len(pairs))}
     links = sparse.csr_matrix((np.ones(len(pairs)), tuple(pairs.T)), non_links.shape).sign()
     with pm.Model(coords=coords) as model:
         alpha = pt.full(model.dim_lengths["topic"], pm.Data("alpha", float(alpha)))
         eta = pt.full(model.dim_lengths["word"], pm.Data("eta", float(eta)))
 
         phi = pm.Dirichlet("phi", eta, dims=("field", "topic", "word"))
-        chi = pm.Dirichlet("chi", eta, dims=("topic", "word"))
         theta = pm.Dirichlet("theta", alpha, dims=("author", "topic"))
         B = pm.Beta("B", 1, 1, dims=("topic", "target_topic"))
         pm.Potential("solo_words", admixture(theta, phi, solo, group=field))
@@ -83,8 +83,8 @@ def cross_domain_topic_learning(
             b = pm.Data("target_author", pairs[:, 1], dims="joint")
             s = pm.Beta("s", 2, 2, dims="joint")[:, None]
             joint_theta = pm.Dirichlet("joint_theta", alpha, dims=("joint", "topic"))
-            weights = [s * joint_theta, (1 - s) * theta[a] / 2, (1 - s) * theta[b] / 2]
-            topics = pt.concatenate([chi, phi[0], phi[1]])
+            weights = [(1 - s) / 2 * theta[a], (1 - s) / 2 * theta[b], s * joint_theta]
+            topics = phi.reshape((-1, phi.shape[-1]))
             pm.Potential("joint_words", admixture(pt.concatenate(weights, axis=1), topics, joint))
             pm.Potential("links", admixture(theta @ B, theta.T, links))
             pm.Potential("non_links", admixture(theta @ (1 - B), theta.T, non_links))
@@ -159,8 +159,8 @@ class CrossDomainTopicLearning(CollaborationRecommender):
         """The `n` most probable words of the "source", "target" and "joint" topics."""
         check_is_fitted(self)
         require_count(n, "n")
-        best = np.argsort(-np.vstack([*self._mean("phi"), self._mean("chi")]), axis=1)[:, :n]
-        index = pd.MultiIndex.from_product([[*FIELDS, "joint"], range(self.n_topics)])
+        best = np.argsort(-np.vstack(self._mean("phi")), axis=1)[:, :n]
+        index = pd.MultiIndex.from_product([KINDS, range(self.n_topics)])
         table = pd.DataFrame(self._vocabulary.words.astype(str).to_numpy()[best], index)
         return table.rename(columns=lambda rank: rank + 1).rename_axis(["field", "topic"])
 
@@ -212,7 +212,8 @@ class CrossDomainTopicLearning(CollaborationRecommender):
         points = embed(data.solo, 2 * self.n_topics, rng)
         fields = [self._field == each for each in (0, 1)]
         members = [cluster(points[each], self.n_topics, rng) for each in fields]
-        phi = np.stack([m.T @ data.solo[f] for m, f in zip(members, fields, strict=True)]) + 1
+        own = [m.T @ data.solo[f] for m, f in zip(members, fields, strict=True)]
+        phi = np.stack([*own, rng.random(own[0].shape)]) + 1
         start = as_simplexes(phi=phi, theta=np.vstack(members) + 1 / self.n_topics)
         return start | {"B": np.full((self.n_topics, self.n_topics), 0.5)}
 

@@ -28,7 +28,7 @@ def test_the_likelihood_sums_over_topics_and_switches():
     built = cross_domain_topic_learning(
         solo, field, joint, pairs, non_links, words=range(3), n_topics=2
     )
-    phi, chi = rng.dirichlet(np.ones(3), (2, 2)), rng.dirichlet(np.ones(3), 2)
+    phi = rng.dirichlet(np.ones(3), (3, 2))
     theta, joint_theta = rng.dirichlet(np.ones(2), 4), rng.dirichlet(np.ones(2), 2)
     B, s = rng.random((2, 2)), rng.random(2)
 
@@ -38,9 +38,9 @@ def test_the_likelihood_sums_over_topics_and_switches():
     own = [sum(theta[a, k] * phi[field[a], k] for k in range(2)) for a in range(4)]
     expected = (solo * np.log(own)).sum() + 0.5 * np.log(1 - link(0, 3))
     for i, (a, b) in enumerate(pairs):
-        chances = s[i] * joint_theta[i] @ chi + (1 - s[i]) * (own[a] + own[b]) / 2
+        chances = s[i] * joint_theta[i] @ phi[2] + (1 - s[i]) * (own[a] + own[b]) / 2
         expected += joint[i] @ np.log(chances) + np.log(link(a, b))
-    values = {"phi": phi, "chi": chi, "theta": theta, "joint_theta": joint_theta, "B": B, "s": s}
+    values = {"phi": phi, "theta": theta, "joint_theta": joint_theta, "B": B, "s": s}
     point = {built[name]: value for name, value in values.items()}
     assert sum(built.potentials).eval(point, mode="FAST_COMPILE") == pytest.approx(expected)
 
@@ -53,6 +53,12 @@ def test_unseen_pairs_of_collaborating_topics_rank_first(split, model, domain, s
         for author in authors.unique()
     ]
     assert np.mean(suited) > 0.9
+
+
+def test_each_planted_topic_is_found_in_its_own_field(split, model):
+    for field, planted in zip(("source", "target"), split.truth["phi"], strict=True):
+        best = model.top_words(3).loc[field].map(lambda word: planted[:, int(word[4:])].argmax())
+        assert sorted(best.to_numpy().tolist()) == [[0] * 3, [1] * 3, [2] * 3]
 
 
 def test_the_verdict_follows_whether_topics_guide_the_choice_of_partner(model):
