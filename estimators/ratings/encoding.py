@@ -1,8 +1,8 @@
 """Users, items and ratings as the arrays that a model takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,12 @@ class Pairs:
     def __getitem__(self, chosen: slice | np.ndarray) -> "Pairs":
         return Pairs(self.user[chosen], self.item[chosen], self.domain[chosen])
 
+    @classmethod
+    def join(cls, parts: "list[Pairs]") -> Self:
+        return cls(
+            *(np.concatenate([getattr(each, it.name) for each in parts]) for it in fields(cls))
+        )
+
     def homes(self, item_domain: np.ndarray) -> np.ndarray:
         """Each item's home domain. A new item is at home where it is rated."""
         known = item_domain.take(self.item, mode="clip")
@@ -36,13 +42,22 @@ class Pairs:
 
 @dataclass(frozen=True)
 class Ratings:
-    """One standardised rating for each distinct pair, and labels for the users and items."""
+    """The pairs, their ratings as a model encodes them, and labels for the users and items."""
 
     pairs: Pairs
     rating: np.ndarray
     users: pd.Index
     items: pd.Index
     domains: pd.Index
+
+    @property
+    def columns(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The first arguments of a model's function."""
+        return self.pairs.user, self.pairs.item, self.pairs.domain, self.rating
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        return {"users": self.users, "items": self.items, "domains": self.domains}
 
     @cached_property
     def item_domain(self) -> np.ndarray:
@@ -192,8 +207,7 @@ def _require_variation(rating: np.ndarray, what: str) -> None:
     if rating.min() == rating.max():
         raise ValueError(
             f"{what} equal {rating[0]:g}, so they say nothing about taste. A log of clicks or "
-            "purchases is implicit feedback: use a model made for that, such as those of the "
-            "`implicit` package, or add rows rated 0 for items shown and not chosen."
+            "purchases is implicit feedback: use bt.TPCF(feedback={its domain: 'implicit'})."
         )
 
 

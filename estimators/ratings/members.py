@@ -1,10 +1,17 @@
 """Posterior draws of the users or items in some rows, whether or not the fit has met them."""
 
+from collections.abc import Callable
+
 import numpy as np
 import xarray as xr
 
+from bayes_transfer.estimators.ratings.encoding import Pairs
 
-def stacked(draws: xr.Dataset, most: int | None = None) -> dict[str, np.ndarray]:
+# Variables by name, with draws along their first axis.
+type Values = dict[str, np.ndarray]
+
+
+def stacked(draws: xr.Dataset, most: int | None = None) -> Values:
     """Each variable with chains and draws on one first axis, thinned to about `most` in all."""
     total = draws.sizes["chain"] * draws.sizes["draw"]
     step = 1 if most is None else -(-total // most)
@@ -18,10 +25,23 @@ def stacked(draws: xr.Dataset, most: int | None = None) -> dict[str, np.ndarray]
     }
 
 
+def by_chain(quantities: Callable[[Values], Values]) -> Callable[[xr.Dataset], xr.Dataset]:
+    """A function of stacked draws, as one of datasets. Each quantity is a number or a vector."""
+
+    def of_dataset(draws: xr.Dataset) -> xr.Dataset:
+        found = {}
+        for name, each in quantities(stacked(draws)).items():
+            shape = (draws.sizes["chain"], draws.sizes["draw"], *each.shape[1:])
+            found[name] = ("chain", "draw", f"{name}_entry")[: len(shape)], each.reshape(shape)
+        return xr.Dataset(found)
+
+    return of_dataset
+
+
 def standard_normals(
-    values: np.ndarray, member: np.ndarray, seed: tuple[int, ...] | None
+    values: np.ndarray, member: np.ndarray, seed: int | None = None, stream: int = 0
 ) -> np.ndarray:
-    """`values[:, member]`, of a variable with a Normal(0, 1) prior.
+    """`values[:, member]`, of a variable with a Normal(0, 1) prior and its own `stream`.
 
     A new member gets 0, or with `seed` prior draws of its own, the same whenever it is asked for.
     """
@@ -30,9 +50,24 @@ def standard_normals(
     found[:, new] = 0
     if seed is not None:
         for row in new:
-            rng = np.random.default_rng([*seed, member[row]])
+            rng = np.random.default_rng([seed, stream, member[row]])
             found[:, row] = rng.standard_normal(found[:, row].shape)
     return found
+
+
+def members_of(draws: Values, pairs: Pairs, seed: int | None) -> list[np.ndarray]:
+    """The pairs' z_u, z_a, z_v and z_b."""
+    members = {"z_u": pairs.user, "z_a": pairs.user, "z_v": pairs.item, "z_b": pairs.item}
+    return [
+        standard_normals(draws[name], member, seed, stream)
+        for stream, (name, member) in enumerate(members.items())
+    ]
+
+
+def main_scales(s: np.ndarray) -> Values:
+    """What the data identify of the factors' scales."""
+    total = {"total_s": np.linalg.norm(s, axis=1)} if s.size else {}
+    return {"largest_s": -np.sort(-s)[:, :2], **total}
 
 
 def per_domain(values: np.ndarray, domain: np.ndarray) -> np.ndarray:

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from bayes_transfer.estimators.held_out import log_bayes_factor
 from bayes_transfer.estimators.ratings.encoding import Pairs, Ratings
-from bayes_transfer.estimators.ratings.trials import Trials
+from bayes_transfer.estimators.ratings.trials import SHUFFLED, Trials
 from bayes_transfer.estimators.report import CANNOT_TELL, TransferReport
 from bayes_transfer.estimators.verdict import Evidence, report_evidence
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 HELD_OUT = "Held-out target ratings"
 WITH_SOURCES, TARGET_ONLY = "with sources", "target only"
 MOST_SOURCES_JUDGED = 30
-_FOLDS, _FOLDS_PER_SOURCE = 5, 2
+FOLDS, _FOLDS_PER_SOURCE = 5, 2
 
 
 def report_ratings(model: "RatingsModel", data: Ratings, target: int | None) -> TransferReport:
@@ -27,34 +28,34 @@ def report_ratings(model: "RatingsModel", data: Ratings, target: int | None) -> 
         report = TransferReport(target=None, summary=summary, verdict=CANNOT_TELL)
     else:
         report = _judge(model, data, target)
-    tables = {"Domains": _domain_table(model, data), "Factors": _factor_table(model)}
+    tables = model._tables(_domain_table(data))
     return replace(report, tables=report.tables | tables, notes=report.notes + _data_notes(model))
 
 
 def _judge(model: "RatingsModel", data: Ratings, target: int) -> TransferReport:
     pairs, name = data.pairs, data.domains.tolist()[target]
     sources = np.setdiff1d(pairs.domain, target)
-    lent = np.bincount(pairs.domain[_linked(pairs, [target])], minlength=len(data.domains))[sources]
-    noise = model._noise()
+    lending = pairs.domain[_linked(model, pairs, [target])]
+    lent = np.bincount(lending, minlength=len(data.domains))[sources]
     evidence = Evidence(
         n_labelled=int((pairs.domain == target).sum()),
         log_bayes_factor=0.0,
         source_log_bayes_factors=pd.Series(0.0, data.domains[sources]),
         row_gains=np.empty(0),
-        borrowed_rows=(noise[:, [target]] / noise[:, sources]) ** 2 @ lent,
+        borrowed_rows=model._worth(target)[:, sources] @ lent,
     )
     if evidence.n_labelled < 2 or not len(sources):
         report = report_evidence(name, evidence)
         one = "The target has one rating, too few to hold any out. Collect more and fit again."
         return replace(report, summary=one) if evidence.n_labelled == 1 else report
 
-    trials = Trials(model, data, target, _FOLDS)
+    trials = Trials(model, data, target, FOLDS)
     scores = {WITH_SOURCES: trials.scores(sources), TARGET_ONLY: trials.scores(sources[:0])}
-    scores["biases only, with sources"] = trials.scores(sources, factors=False)
+    scores |= {name: trials.scores(sources, model=each) for name, each in model._simpler().items()}
     overall, by_source, notes = 0.0, np.zeros(len(sources)), [_CROSS_VALIDATED]
     if lent.any():
-        scores["sources, ids not shared"] = strangers = trials.scores(sources, linked=False)
-        by_source[:] = overall = _evidence(pairs, trials, sources, scores[WITH_SOURCES], strangers)
+        scores[model._rival] = trials.scores(sources, model._rival)
+        by_source[:] = overall = _evidence(model, pairs, trials, sources)
     if lent.any() and len(sources) > 1:
         by_source = _evidence_by_source(model, data, target, sources, lent)
     if np.count_nonzero(lent) > MOST_SOURCES_JUDGED:
@@ -72,7 +73,7 @@ def _judge(model: "RatingsModel", data: Ratings, target: int) -> TransferReport:
         report,
         summary=report.summary if lent.any() else _NO_OVERLAP,
         sources=report.sources.assign(linked_ratings=pd.Series(lent, data.domains[sources])),
-        tables={HELD_OUT: _score_table(scores, model._scale.spread[target])},
+        tables={HELD_OUT: _score_table(scores)},
     )
 
 
@@ -86,25 +87,26 @@ _NO_OVERLAP = (
 )
 
 
-def _linked(pairs: Pairs, domains: np.ndarray | list[int]) -> np.ndarray:
-    """Which ratings have a user or an item that also appears in one of these domains."""
+def _linked(model: "RatingsModel", pairs: Pairs, domains: np.ndarray | list[int]) -> np.ndarray:
+    """Which ratings bear on these domains: all, or those with a user or an item found there."""
+    if model._rival == SHUFFLED:
+        return np.ones(len(pairs), bool)
     there = pairs[np.isin(pairs.domain, domains)]
     return np.isin(pairs.user, there.user) | np.isin(pairs.item, there.item)
 
 
-def _evidence(
-    pairs: Pairs, trials: Trials, sources: np.ndarray, linked: pd.DataFrame, apart: pd.DataFrame
-) -> float:
-    """The cross-validated log Bayes factor for the shared ids being who they are in the sources.
+def _evidence(model: "RatingsModel", pairs: Pairs, trials: Trials, sources: np.ndarray) -> float:
+    """The cross-validated log Bayes factor for the sources as they are, against spoiled ones.
 
-    Other ratings are left out: they differ between the two fits by Monte Carlo error alone.
+    Ratings with no link to them are left out: those differ by Monte Carlo error alone.
     """
-    ratios = (linked["log_density"] - apart["log_density"]).to_numpy()
-    ratios = ratios[_linked(pairs, sources)[trials.held_out]]
-    # A true model's log ratio has a variance of about twice its mean. Real ratings scatter more,
-    # and their evidence is discounted to match.
-    total, variance = ratios.sum(), ratios @ ratios
-    return float(total * min(1, 2 * abs(total) / variance)) if variance else 0.0
+    rivals = [trials.scores(sources, model._rival)]
+    if model._rival == SHUFFLED:
+        # Shuffled sources mislead, so beating them is not enough.
+        rivals.append(trials.scores(sources[:0]))
+    linked = _linked(model, pairs, sources)[trials.held_out]
+    ratios = ((trials.scores(sources) - rival)["log_density"].to_numpy() for rival in rivals)
+    return min(log_bayes_factor(each[linked]) for each in ratios)
 
 
 def _evidence_by_source(
@@ -113,39 +115,29 @@ def _evidence_by_source(
     trials, found = Trials(model, data, target, _FOLDS_PER_SOURCE), np.zeros(len(sources))
     for position in np.argsort(-lent, kind="stable")[:MOST_SOURCES_JUDGED]:
         if lent[position]:
-            alone = sources[[position]]
-            fits = trials.scores(alone), trials.scores(alone, linked=False)
-            found[position] = _evidence(data.pairs, trials, alone, *fits)
+            found[position] = _evidence(model, data.pairs, trials, sources[[position]])
     return found
 
 
-def _score_table(scores: dict[str, pd.DataFrame], spread: float) -> pd.DataFrame:
+def _score_table(scores: dict[str, pd.DataFrame]) -> pd.DataFrame:
     rows = {}
     for name, score in scores.items():
         gains = score["log_density"] - scores[TARGET_ONLY]["log_density"]
         rows[name] = {
-            "rmse": spread * np.sqrt((score["error"] ** 2).mean()),
-            "log_density": score["log_density"].mean() - np.log(spread),
+            "rmse": np.sqrt((score["error"] ** 2).mean()),
+            "log_density": score["log_density"].mean(),
             "gain": gains.mean(),
             "gain_se": gains.sem(),
         }
     return pd.DataFrame(rows).T.sort_values("gain", ascending=False).rename_axis("model")
 
 
-def _domain_table(model: "RatingsModel", data: Ratings) -> pd.DataFrame:
+def _domain_table(data: Ratings) -> pd.DataFrame:
     counts = pd.DataFrame(vars(data.pairs)).groupby("domain")
     table = counts.agg(
         ratings=("user", "size"), users=("user", "nunique"), items=("item", "nunique")
     )
-    table = table.reindex(range(len(data.domains)), fill_value=0).set_axis(data.domains)
-    return table.assign(noise_sd=model._noise().mean(axis=0) * model._scale.spread[:-1])
-
-
-def _factor_table(model: "RatingsModel") -> pd.DataFrame:
-    scales = model._factor_scales().astype(float)
-    lower, upper = np.quantile(scales, [0.05, 0.95], axis=0)
-    index = pd.RangeIndex(1, scales.shape[1] + 1, name="rank")
-    return pd.DataFrame({"scale": scales.mean(axis=0), "lower": lower, "upper": upper}, index)
+    return table.reindex(range(len(data.domains)), fill_value=0).set_axis(data.domains)
 
 
 def _data_notes(model: "RatingsModel") -> tuple[str, ...]:

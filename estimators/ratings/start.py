@@ -1,7 +1,5 @@
 """A rough factorisation to start from, since all-zero factors are a saddle of the posterior."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import sparse
 
@@ -10,26 +8,17 @@ from bayes_transfer.estimators.ratings.encoding import Ratings
 _POWER_ITERATIONS = 2
 # A member's estimate is shrunk as if it had this many more ratings, all average.
 _SHRINKAGE = 5
+_BIAS_SCALE = 0.4
 
 
-@dataclass(frozen=True)
-class RoughFit:
-    """Rating ≈ user_bias + item_bias + factor_scale · user_factors · item_factors."""
-
-    user_bias: np.ndarray
-    item_bias: np.ndarray
-    user_factors: np.ndarray
-    item_factors: np.ndarray
-    factor_scale: np.ndarray
-
-
-def rough_fit(data: Ratings, n_factors: int, rng: np.random.Generator) -> RoughFit:
-    """Shrunken mean ratings, then a randomised SVD of what they leave."""
-    user, item = data.pairs.user, data.pairs.item
+def rough_fit(data: Ratings, n_factors: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Rating ≈ tau_a·z_a + tau_b·z_b + s·z_u·z_v, from shrunken means and a randomised SVD."""
+    user, item, domain = data.pairs.user, data.pairs.item, data.pairs.domain
+    rating = data.rating - np.bincount(domain, data.rating)[domain] / np.bincount(domain)[domain]
     per_user, per_item = np.bincount(user), np.bincount(item)
-    user_bias = np.bincount(user, data.rating) / (per_user + _SHRINKAGE)
-    item_bias = np.bincount(item, data.rating - user_bias[user]) / (per_item + _SHRINKAGE)
-    left_over = data.rating - user_bias[user] - item_bias[item]
+    user_bias = np.bincount(user, rating) / (per_user + _SHRINKAGE)
+    item_bias = np.bincount(item, rating - user_bias[user]) / (per_item + _SHRINKAGE)
+    left_over = rating - user_bias[user] - item_bias[item]
     residuals = sparse.coo_array((left_over, (user, item)))
 
     users = rng.standard_normal((len(per_user), n_factors))
@@ -42,4 +31,6 @@ def rough_fit(data: Ratings, n_factors: int, rng: np.random.Generator) -> RoughF
         users[:, :rank] *= np.sqrt(len(users))
     scale = np.full(n_factors, 0.4 / np.sqrt(max(n_factors, 1)))
     items = residuals.T @ users * scale / (0.5 + np.outer(per_item, scale**2))
-    return RoughFit(user_bias, item_bias, users, items, scale)
+    tau = np.array(_BIAS_SCALE)
+    biases = {"z_a": user_bias / tau, "z_b": item_bias / tau, "tau_a": tau, "tau_b": tau}
+    return biases | {"s": scale, "z_u": users, "z_v": items}

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayes_transfer.inference.gibbs.domains import draw_intercepts, draw_noise
-from bayes_transfer.inference.gibbs.members import BATCH, draw_members, rescale_noise
+from bayes_transfer.inference.gibbs.logistic import Augmentation
+from bayes_transfer.inference.gibbs.members import BATCH, draw_members, fill_normals, rescale_noise
 from bayes_transfer.inference.gibbs.passes import empty_table, fill_table, passes_for
 from bayes_transfer.inference.gibbs.populations import draw_populations
 from bayes_transfer.inference.gibbs.reading import Factorisation
@@ -30,22 +31,34 @@ class Workspace:
         self.give = np.zeros((size, padded), np.float32)
         self.curvature = np.zeros((size, size, padded), np.float32)
 
+    def draw(self, side: Side, relaxation: float, rng: np.random.Generator) -> None:
+        """Draw the members of `side`, whose likelihood is in `slope` and `curvature`."""
+        fill_normals(self.normals, rng)
+        draw_members(side, self.slope, self.curvature, self.normals, self.give, relaxation)
+
 
 class Chain:
     def __init__(
         self, problem: Factorisation, start: Mapping[str, np.ndarray], rng: np.random.Generator
     ) -> None:
         self.users, self.items, self.domains = problem.state(start)
-        self._user_work = Workspace(self.users, problem.user_cells)
-        self._item_work = Workspace(self.items, problem.item_cells)
+        cells = problem.user_cells, problem.item_cells
+        self._augmentation = None
+        if problem.is_binary.any():
+            self._augmentation = Augmentation(*cells, self.domains)
+            cells = self._augmentation.user_cells, self._augmentation.item_cells
+        self._user_work, self._item_work = map(Workspace, (self.users, self.items), cells)
         self._quadratics, self._residuals = passes_for(self._user_work.table.shape[1])
-        self._rng, self._sweeps = rng, 0
+        self._problem, self._rng, self._sweeps = problem, rng, 0
         self._rescale_every = 2 + problem.n_ratings // _RATINGS_PER_RESCALING
+        self._can_shift = "user_mean" in problem.names and problem.has_biases.all()
 
     def sweep(self) -> None:
+        if self._augmentation:
+            tables = self._tables(self._user_work, self._item_work)
+            self._augmentation.draw(self.users, self.items, self.domains, tables, self._rng)
         self._update(self._item_work, self._user_work)
-        self._update(self._user_work, self._item_work)
-        mix_factors(self.users, self.items, self._rng)
+        self._update_users()
         self._sweeps += 1
 
     def values(self) -> dict[str, np.ndarray]:
@@ -54,51 +67,74 @@ class Chain:
             "intercept": self.domains.intercept,
             "noise": self.domains.noise,
             "log_shape": self.domains.log_shape[0],
-            "user_weight": self.users.weight,
             "factor_scale": self.users.scale[1:],
+        }
+        return values | self._member_values("item", self.items) | self._user_values()
+
+    def _user_values(self) -> dict[str, np.ndarray]:
+        return self._member_values("user", self.users) | {
+            "user_weight": self.users.weight,
             "user_mean": self.users.mean[1:, 0],
             "item_mean": self.items.mean[1:].T,
         }
-        for name, side in (("user", self.users), ("item", self.items)):
-            standardised = side.deviation / side.scale[:, None].astype(np.float32)
-            values[f"{name}_bias_scale"] = side.scale[0]
-            values[f"{name}_bias"], values[f"{name}_factors"] = standardised[0], standardised[1:].T
-        return values
+
+    def _member_values(self, who: str, side: Side) -> dict[str, np.ndarray]:
+        standardised = side.deviation * (1 / side.scale[:, None]).astype(np.float32)
+        shape = self._problem.shapes[f"{who}_bias"]
+        standardised = standardised.reshape(-1, *shape[::-1]).T
+        return {
+            f"{who}_bias_scale": side.scale[0],
+            f"{who}_bias": standardised[..., 0],
+            f"{who}_factors": standardised[..., 1:],
+        }
+
+    def _update_users(self) -> None:
+        self._update(self._user_work, self._item_work)
+        mix_factors(self.users, self.items, self._rng)
 
     def _update(self, own: Workspace, other: Workspace) -> None:
-        side, partners, domains, rng = own.side, other.side, self.domains, self._rng
+        side, domains, rng = own.side, self.domains, self._rng
         is_users = side is self.users
-        fill_table(side, own.table, False)
-        fill_table(partners, other.table, True)
-        own.slope.fill(0)
-        own.curvature.fill(0)
-        tables, quadratic = (own.table, other.table), (own.slope, own.curvature)
-        self._quadratics(own.cells, *tables, side.weight, partners.weight, domains, *quadratic)
-
-        # Far from the posterior, overrelaxation would only swing from one side of it to the other.
-        relaxation = RELAXATION if self._sweeps else 0.0
-        if (self._sweeps + 1) % self._rescale_every == 0:
+        self._find_quadratics(own, other)
+        relaxation = self._relaxation
+        if not self._augmentation and (self._sweeps + 1) % self._rescale_every == 0:
             self._rescale_noise(own, other)
             relaxation = 0.0
-        rng.standard_normal(dtype=np.float32, out=own.normals)
-        draw_members(side, *quadratic, own.normals, own.give, relaxation)
-        draw_populations(side, self.users, is_users, *quadratic, own.give, rng)
+        own.draw(side, relaxation, rng)
+        draw_populations(side, self.users, is_users, own.slope, own.curvature, own.give, rng)
 
-        fill_table(side, own.table, False)
-        fill_table(partners, other.table, True)
-        sums = self._residuals(own.cells, *tables, partners.weight, domains.intercept)
+        sums = self._sum_errors(own, other)
         if is_users:
-            draw_noise(domains, side, own.cells, sums, rng)
+            draw_noise(domains, side.weight, own.cells, sums, rng)
         draw_intercepts(domains, side, own.cells, sums, rng)
-        shift_factors(side, partners, rng)
+        if self._can_shift:
+            shift_factors(side, other.side, rng)
+
+    @property
+    def _relaxation(self) -> float:
+        # Far from the posterior, overrelaxation would only swing from one side of it to the other.
+        return RELAXATION if self._sweeps else 0.0
+
+    def _tables(self, own: Workspace, other: Workspace) -> tuple[np.ndarray, np.ndarray]:
+        fill_table(own.side, own.table, False)
+        fill_table(other.side, other.table, True)
+        return own.table, other.table
+
+    def _find_quadratics(self, own: Workspace, other: Workspace) -> None:
+        tables, weights = self._tables(own, other), (own.side.weight, other.side.weight)
+        self._quadratics(own.cells, *tables, *weights, self.domains, own.slope, own.curvature)
+
+    def _sum_errors(self, own: Workspace, other: Workspace) -> np.ndarray:
+        tables, size = self._tables(own, other), len(own.slope)
+        return self._residuals(own.cells, *tables, other.side.weight, self.domains, size)
 
     def _rescale_noise(self, own: Workspace, other: Workspace) -> None:
         cells, domains = own.cells, self.domains
-        sums = self._residuals(cells, own.table, other.table, other.side.weight, domains.intercept)
         noise = domains.noise.repeat(np.diff(cells.domain_starts))
-        misfit = (sums[2] * own.side.weight[cells.member] / noise**2).sum()
+        misfit = (self._sum_errors(own, other)[2] * own.side.weight[cells.member] / noise**2).sum()
+        count = cells.weight.sum(dtype=float)
         weight = rescale_noise(
-            own.side, own.slope, own.curvature, domains, misfit, len(cells.rating), self._rng
+            own.side, own.slope, own.curvature, domains, misfit, count, self._rng
         )
         own.slope *= weight
         own.curvature *= weight

@@ -4,12 +4,27 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
+from bayes_transfer.blocks import lanes
 from bayes_transfer.inference.gibbs.scalars import helper, kernel, slice_step, tabulated
 from bayes_transfer.inference.gibbs.state import Domains, Side
 
 # This many members are solved side by side, one in each vector lane.
 BATCH = 64
+_QUANTILES = ndtri((np.arange(2**16) + 0.5) / 2**16).astype(np.float32)
+
+
+def fill_normals(normals: np.ndarray, rng: np.random.Generator) -> None:
+    """Draw from 65,536 evenly spaced quantiles, several times faster than from a normal."""
+    bits = rng.integers(2**64, size=normals.size // 4, dtype=np.uint64)
+    _look_up(_QUANTILES, bits.view(np.uint16), normals.reshape(-1))
+
+
+@kernel
+def _look_up(table: np.ndarray, index: np.ndarray, found: np.ndarray) -> None:
+    for n in range(len(found)):
+        found[n] = table[index[n]]
 
 
 @kernel
@@ -30,8 +45,9 @@ def draw_members(
     overshoot, fresh_share = np.float32(1 - relaxation), np.float32(np.sqrt(1 - relaxation**2))
     factor = np.empty((size, size, BATCH), np.float32)
     step = np.empty((size, BATCH), np.float32)
+    n_batches = slope.shape[1] // BATCH
     for start in range(0, n_members, BATCH):
-        first, filled = np.uint64(start), min(BATCH, n_members - start)
+        first, batch = np.uint64(start), start // BATCH
         _half_solve(side, slope, curvature, start, 1.0, factor, step)
         for k in range(size):
             for b in range(BATCH):
@@ -39,12 +55,13 @@ def draw_members(
                 step[k, b] = overshoot * step[k, b] + fresh
         _solve_upper(factor, step)
         for k in range(size):
-            for b in range(filled):
+            for b in range(min(BATCH, n_members - start)):
                 side.deviation[k, _at(first, b)] += step[k, b]
+            work = _run(slope, k * n_batches + batch)
             for m in range(size):
-                for b in range(BATCH):
-                    i = _at(first, b)
-                    slope[m, i] -= curvature[max(k, m), min(k, m), i] * step[k, b]
+                bend = _run(curvature, (max(k, m) * size + min(k, m)) * n_batches + batch)
+                work = _less(work, bend, _run(step, m))
+            lanes.store(slope, k * n_batches + batch, work)
 
         # Each coordinate's covariance with the bias is the first column of the inverse precision.
         for k in range(size):
@@ -64,7 +81,7 @@ def rescale_noise(
     curvature: np.ndarray,
     domains: Domains,
     misfit: float,
-    n_ratings: int,
+    n_ratings: float,
     rng: np.random.Generator,
 ) -> float:
     """Scale all the noise with the members integrated out; they must be drawn afresh next.
@@ -111,20 +128,22 @@ def _half_solve(
 ) -> None:
     """For one batch, whose likelihood is raised to `weight`, fill in the Cholesky factor L of the
     precision, with its diagonal inverted, and L⁻¹ times the log posterior's slope."""
-    first, work = np.uint64(start), np.empty(BATCH, np.float32)
-    for k in range(len(solved)):
+    first, size, n_batches = np.uint64(start), len(solved), slope.shape[1] // BATCH
+    for k in range(size):
         prior = np.float32(side.scale[k] ** -2)
         for m in range(k + 1):
-            for b in range(BATCH):
-                work[b] = np.float32(weight) * curvature[k, m, _at(first, b)]
+            bend = _run(curvature, (k * size + m) * n_batches + start // BATCH)
+            work = lanes.add_scaled(lanes.zeros_like(bend), bend, np.float32(weight))
             for earlier in range(m):
-                for b in range(BATCH):
-                    work[b] -= factor[k, earlier, b] * factor[m, earlier, b]
+                work = _less(
+                    work, _run(factor, k * size + earlier), _run(factor, m * size + earlier)
+                )
             if m < k:
-                for b in range(BATCH):
-                    factor[k, m, b] = work[b] * factor[m, m, b]
+                work = lanes.multiply(work, _run(factor, m * size + m))
+            lanes.store(factor, k * size + m, work)
         for b in range(BATCH):
-            factor[k, k, b] = np.float32(1) / np.sqrt(max(work[b], np.float32(0)) + prior)
+            factor[k, k, b] = np.float32(1) / np.sqrt(max(factor[k, k, b], np.float32(0)) + prior)
+        for b in range(BATCH):
             solved[k, b] = np.float32(weight) * slope[k, _at(first, b)]
         for b in range(min(BATCH, side.deviation.shape[1] - start)):
             solved[k, b] -= prior * side.deviation[k, _at(first, b)]
@@ -133,22 +152,34 @@ def _half_solve(
 
 @helper
 def _solve_lower(factor: np.ndarray, values: np.ndarray) -> None:
-    for k in range(len(values)):
+    size = len(values)
+    for k in range(size):
+        work = _run(values, k)
         for m in range(k):
-            for b in range(BATCH):
-                values[k, b] -= factor[k, m, b] * values[m, b]
-        for b in range(BATCH):
-            values[k, b] *= factor[k, k, b]
+            work = _less(work, _run(factor, k * size + m), _run(values, m))
+        lanes.store(values, k, lanes.multiply(work, _run(factor, k * size + k)))
 
 
 @helper
 def _solve_upper(factor: np.ndarray, values: np.ndarray) -> None:
-    for k in range(len(values) - 1, -1, -1):
-        for m in range(k + 1, len(values)):
-            for b in range(BATCH):
-                values[k, b] -= factor[m, k, b] * values[m, b]
-        for b in range(BATCH):
-            values[k, b] *= factor[k, k, b]
+    size = len(values)
+    for k in range(size - 1, -1, -1):
+        work = _run(values, k)
+        for m in range(k + 1, size):
+            work = _less(work, _run(factor, m * size + k), _run(values, m))
+        lanes.store(values, k, lanes.multiply(work, _run(factor, k * size + k)))
+
+
+@helper
+def _run(array: np.ndarray, number: int) -> Any:
+    """One run of `BATCH` consecutive entries, held in registers."""
+    return lanes.load(array, number, BATCH)
+
+
+@helper
+def _less(run: Any, one: Any, other: Any) -> Any:
+    """`run − one · other`."""
+    return lanes.add_scaled(run, lanes.multiply(one, other), np.float32(-1))
 
 
 @helper

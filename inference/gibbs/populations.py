@@ -48,7 +48,7 @@ def draw_populations(
             pull[i] = slope[k, i] + bend[i] * deviation[i]
             rank[i] = (prior * deviation[i] - slope[k, i]) / np.sqrt(bend[i] + prior)
             change[i] = -deviation[i]
-        if k > 0:
+        if k > 0 and side.mean.shape[1]:
             steps = _mean_steps(side, k, pull, bend, rng)
             for i in range(n_members):
                 pull[i] -= bend[i] * steps[side.group[i]]
@@ -70,8 +70,8 @@ def draw_populations(
                 side.deviation[later, i] += give[later, i] * change[i]
 
     for k in range(1, 1 if is_users else size):
-        _stretch(users, k, side.scale[k])
-        _stretch(side, k, 1 / side.scale[k])
+        stretch(users, k, side.scale[k])
+        stretch(side, k, 1 / side.scale[k])
         side.scale[k] = 1
 
 
@@ -130,18 +130,20 @@ def _log_density_of_stretch(step: float, given: Any) -> float:
     owner = users if handed_over else side
     total = tabulated(owner.scale_prior[k], math.log(owner.scale[k]) + step)
     if handed_over:
-        total += _log_prior_of_means(users, k, step) + _log_prior_of_means(side, k, -step)
+        total += log_prior_of_means(users, k, step) + log_prior_of_means(side, k, -step)
 
     variance = (side.scale[k] * math.exp(step)) ** 2
-    explained = 0.0
-    for i in range(len(pull)):
-        explained += pull[i] * (pull[i] / (np.float32(1) + bend[i] * np.float32(variance)))
     # A logarithm is slow, so terms are multiplied for as long as their product cannot overflow.
+    explained, products = 0.0, np.ones(len(pull) // _TERMS)
+    for term in range(_TERMS):
+        first = np.uint64(term * len(products))
+        for place in range(len(products)):
+            i = first + np.uint64(place)
+            spread = np.float32(1) + bend[i] * np.float32(variance)
+            explained += pull[i] * (pull[i] / spread)
+            products[place] *= spread
     product = 1.0
-    for first in range(0, len(pull), _TERMS):
-        terms = 1.0
-        for term in range(_TERMS):
-            terms *= 1 + bend[np.uint64(first) + np.uint64(term)] * variance
+    for terms in products:
         product *= terms
         if product > 1e100:
             total, product = total - math.log(product) / 2, 1.0
@@ -149,7 +151,7 @@ def _log_density_of_stretch(step: float, given: Any) -> float:
 
 
 @helper
-def _log_prior_of_means(side: Side, k: int, step: float) -> float:
+def log_prior_of_means(side: Side, k: int, step: float) -> float:
     """After multiplying them by exp(step), with that change's Jacobian."""
     total, factor = 0.0, math.exp(step)
     for g in range(side.mean.shape[1]):
@@ -159,7 +161,7 @@ def _log_prior_of_means(side: Side, k: int, step: float) -> float:
 
 
 @helper
-def _stretch(side: Side, k: int, factor: float) -> None:
+def stretch(side: Side, k: int, factor: float) -> None:
     side.scale[k] *= factor
     for g in range(side.mean.shape[1]):
         side.mean[k, g] *= factor

@@ -11,6 +11,7 @@ import xarray as xr
 from bayes_transfer.inference.diagnostics import mixed
 from bayes_transfer.inference.draws import Draws, as_dataset
 from bayes_transfer.inference.gibbs.chain import Chain
+from bayes_transfer.inference.gibbs.correlated import CorrelatedChain
 from bayes_transfer.inference.gibbs.reading import LEAST_NOISE, Factorisation
 from bayes_transfer.inference.limits import require_memory
 from bayes_transfer.inference.progress import progress_bar
@@ -91,8 +92,9 @@ class Sampler:
         self._batch = _empty_draws(shapes, len(rngs), batch)
         self._batch_size = batch
         self._identified: list[xr.Dataset] = []
+        kind = CorrelatedChain if "root_below" in problem.names else Chain
         self._chains = [
-            Chain(problem, structure.start(rng) if structure.start else {}, rng) for rng in rngs
+            kind(problem, structure.start(rng) if structure.start else {}, rng) for rng in rngs
         ]
 
     def advance(self, sweeps: int, label: str, progress: bool, record: bool = True) -> None:

@@ -14,7 +14,8 @@ class Cells(NamedTuple):
     """The ratings as one side sees them. A cell holds one member's ratings in one domain.
 
     Cell c belongs to `member[c]`, and holds the ratings from `starts[c]` to `starts[c + 1]`.
-    Domain d has the cells from `domain_starts[d]` to `domain_starts[d + 1]`.
+    Domain d has the cells from `domain_starts[d]` to `domain_starts[d + 1]`. Rating n is the
+    data's `row[n]`, and its likelihood is raised to the power `weight[n]`.
     """
 
     member: np.ndarray
@@ -22,14 +23,16 @@ class Cells(NamedTuple):
     domain_starts: np.ndarray
     partner: np.ndarray
     rating: np.ndarray
+    weight: np.ndarray
+    row: np.ndarray
 
 
 class Side(NamedTuple):
     """Member i's coordinate k is `mean[k, group[i]] + deviation[k, i]`.
 
     Deviations are N(0, scale[k]), and means N(mean_centre, 1/√mean_precision); a bias has mean 0.
-    `scale_prior[k]` is a table from `scalars.tabulated`. `weight` multiplies the precision of a
-    member's ratings.
+    A model without means has no groups. `scale_prior[k]` is a table for `scalars.tabulated`.
+    `weight` multiplies the precision of a member's ratings, unless they are binary.
     """
 
     deviation: np.ndarray
@@ -43,8 +46,13 @@ class Side(NamedTuple):
 
 
 class Domains(NamedTuple):
-    """Each domain's intercept and noise sd, the log shape of users' weights, and their priors."""
+    """Each domain's intercept and noise sd, the log shape of users' weights, and their priors.
 
+    `has_biases` is 1 where a domain's means include the members' biases, and 0 where they do not.
+    """
+
+    is_binary: np.ndarray
+    has_biases: np.ndarray
     intercept: np.ndarray
     noise: np.ndarray
     log_shape: np.ndarray
@@ -55,10 +63,14 @@ class Domains(NamedTuple):
 
 
 def cells_of(
-    member: np.ndarray, partner: np.ndarray, domain: np.ndarray, rating: np.ndarray, n_domains: int
+    member: np.ndarray,
+    partner: np.ndarray,
+    domain: np.ndarray,
+    rating: np.ndarray,
+    domain_weight: np.ndarray,
 ) -> Cells:
     """Sort the ratings by domain, then by member."""
-    n_members = int(member.max()) + 1
+    n_members, n_domains = int(member.max()) + 1, len(domain_weight)
     keys = domain.astype(np.int64) * n_members + member
     order = np.argsort(keys)
     keys = keys[order]
@@ -69,4 +81,6 @@ def cells_of(
         domain_starts=np.searchsorted(keys[starts], np.arange(n_domains + 1) * n_members),
         partner=partner[order].astype(np.uint32),
         rating=rating[order].astype(np.float32),
+        weight=domain_weight.astype(np.float32)[domain[order]],
+        row=order.astype(np.uint32),
     )

@@ -22,17 +22,25 @@ latent vector distributions. AISTATS.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pymc as pm
-import xarray as xr
 
 from bayes_transfer.blocks.gathered_dot import gathered_dot
+from bayes_transfer.datasets.simulated_ratings import rating_split
 from bayes_transfer.datasets.split import TransferSplit
-from bayes_transfer.estimators.ratings import Pairs, Ratings, RatingsModel
-from bayes_transfer.estimators.ratings.members import per_domain, stacked, standard_normals
+from bayes_transfer.estimators.ratings import Pairs, Ratings
+from bayes_transfer.estimators.ratings.factorisation import FactorisationModel, Terms
+from bayes_transfer.estimators.ratings.members import (
+    Values,
+    by_chain,
+    main_scales,
+    members_of,
+    per_domain,
+    standard_normals,
+)
 from bayes_transfer.estimators.ratings.start import rough_fit
 from bayes_transfer.inference.structure import Exchangeable, Structure
 
@@ -108,126 +116,55 @@ def simulate(
     items = rng.normal(0, np.append(0.5, np.ones(rank)), (n_sources + 1, n_items, 1 + rank))
     users = np.stack([*[source_users] * n_sources, target_users])
     mean = 3 + users[..., :1] + items[:, None, :, 0] + users[..., 1:] @ items[..., 1:].mT
-
-    names = np.array([*(f"source {number + 1}" for number in range(n_sources)), "target"])
-    d, i, j = np.indices(mean.shape).reshape(3, -1)
-    user = i if shared_users else i + n_users * d
-    X = pd.DataFrame({"domain": names[d], "user": user, "item": j + n_items * d})
-    y = pd.Series(rng.normal(mean, noise).ravel(), name="rating")
-    held_out = (d == n_sources) & (rng.random(mean.shape).argsort(axis=2).ravel() >= n_target)
-    return TransferSplit(
-        X=X[~held_out],
-        y=y[~held_out],
-        X_test=X[held_out],
-        y_test=y[held_out],
-        domain="domain",
-        target="target",
+    return rating_split(
+        rng.normal(mean, noise),
+        n_target,
+        rng,
+        shared_users=shared_users,
         description=f"Simulated ratings of rank {rank}.",
-        options={"shared_users": shared_users},
         truth={"users": users, "items": items, "mean": mean, "noise": noise},
     )
 
 
-class SharedPMF(RatingsModel):
+class SharedPMF(FactorisationModel):
     """Predict a domain's ratings from few of its own, and many from elsewhere."""
 
     model_function = staticmethod(shared_pmf)
     simulate = staticmethod(simulate)
     paper = "Iwata & Takeuchi (2015)"
-    engines = ("gibbs", "nuts", "advi")
 
     def transform(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """Each row's posterior mean user factors, then its item factors, as rows × 2K."""
         pairs, p = self._pairs(self._new_rows(X, None, domains)), self._draws
         z_u = np.einsum("nk,nik->ik", p["s"], p["z_u"])[None] / len(p["s"])
         mu_v, z_v = (p[name].mean(axis=0, keepdims=True) for name in ("mu_v", "z_v"))
-        u = p["mu_u"].mean(axis=0) + standard_normals(z_u, pairs.user, None)
-        v = per_domain(mu_v, pairs.homes(self._item_domain))
-        return np.hstack([u[0], (v + standard_normals(z_v, pairs.item, None))[0]]).astype(float)
+        u = p["mu_u"].mean(axis=0) + standard_normals(z_u, pairs.user)
+        v = per_domain(mu_v, pairs.homes(self._item_domain)) + standard_normals(z_v, pairs.item)
+        return np.hstack([u[0], v[0]]).astype(float)
 
     def _build(self, data: Ratings) -> pm.Model:
-        if fixed := sorted({"z_u", "z_v", "z_a", "z_b", "w"}.intersection(self.priors or ())):
-            raise ValueError(
-                f"The priors of {fixed} cannot be replaced, since they also predict new users and "
-                "items. Replace those of their scales: s, tau_a, tau_b or log_nu."
-            )
-        return shared_pmf(
-            *(data.pairs.user, data.pairs.item, data.pairs.domain, data.rating, data.item_domain),
-            users=data.users,
-            items=data.items,
-            domains=data.domains,
-            n_factors=self.n_factors,
-        )
+        return shared_pmf(*data.columns, data.item_domain, **data.labels, n_factors=self.n_factors)
 
     def _structure(self, data: Ratings) -> Structure:
         watched = data.watched(self._target)
 
-        def identified(draws: xr.Dataset) -> xr.Dataset:
+        def identified(p: Values) -> Values:
             """Predictions, and scales. The data cannot tell τ_b from μ_u, which gives items a
             bias too, nor the weakest factors from noise, so those are judged in sums."""
-            flat, (chains, length) = stacked(draws), draws["tau_a"].shape
-            values = {
-                "sigma": flat["sigma"][:, np.unique(watched.domain)],
-                **{name: flat[name] for name in ("log_nu", "tau_a")},
-                "item_sd": np.hypot(flat["tau_b"], np.linalg.norm(flat["mu_u"], axis=1)),
-                "largest_s": -np.sort(-flat["s"])[:, :2],
-                "mean_rating": self._moments(flat, watched, data.item_domain)[0],
+            return {
+                "sigma": p["sigma"][:, np.unique(watched.domain)],
+                **{name: p[name] for name in ("log_nu", "tau_a")},
+                "item_sd": np.hypot(p["tau_b"], np.linalg.norm(p["mu_u"], axis=1)),
+                **main_scales(p["s"]),
+                "mean_rating": self._moments(p, watched, data.item_domain)[0],
             }
-            if self.n_factors:
-                values["total_s"] = np.linalg.norm(flat["s"], axis=1)
-            return xr.Dataset(
-                {
-                    name: (
-                        ("chain", "draw", f"{name}_entry")[: each.ndim + 1],
-                        each.reshape(chains, length, *each.shape[1:]),
-                    )
-                    for name, each in values.items()
-                }
-            )
 
-        def start(rng: np.random.Generator) -> dict[str, np.ndarray]:
-            rough, tau = rough_fit(data, self.n_factors, rng), np.array(0.4)
-            factors = {
-                "s": rough.factor_scale,
-                "z_u": rough.user_factors,
-                "z_v": rough.item_factors,
-            }
-            biases = {"z_a": rough.user_bias / tau, "z_b": rough.item_bias / tau}
-            return factors | biases | {"tau_a": tau, "tau_b": tau}
+        factors = Exchangeable("factor", "z_u", signed=("mu_u", "mu_v", "z_u", "z_v"))
+        start = partial(rough_fit, data, self.n_factors)
+        return Structure((factors,), by_chain(identified), start, roles=ROLES)
 
-        signed = ("mu_u", "mu_v", "z_u", "z_v")
-        return Structure((Exchangeable("factor", "z_u", signed),), identified, start, roles=ROLES)
-
-    def _moments(
-        self,
-        draws: dict[str, np.ndarray],
-        pairs: Pairs,
-        item_domain: np.ndarray,
-        draw_new: bool = False,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        s, tau_a, tau_b = draws["s"][:, None], draws["tau_a"][:, None], draws["tau_b"][:, None]
-        members = {"z_u": pairs.user, "z_a": pairs.user, "z_v": pairs.item, "z_b": pairs.item}
-        z_u, z_a, z_v, z_b = (
-            standard_normals(draws[name], member, (self._seed, stream) if draw_new else None)
-            for stream, (name, member) in enumerate(members.items())
-        )
-        u = draws["mu_u"][:, None] + s * z_u
-        v = per_domain(draws["mu_v"], pairs.homes(item_domain)) + z_v
-        mean = per_domain(draws["m"], pairs.domain) + tau_a * z_a + tau_b * z_b + np.vecdot(u, v)
-
-        new_user, new_item = pairs.user >= draws["w"].shape[1], pairs.item >= len(item_domain)
-        nu = np.exp(draws["log_nu"][:, None])
-        known_w = draws["w"].take(pairs.user, axis=1, mode="clip")
-        w = np.where(new_user, self._rng().gamma(nu, 1 / nu), known_w)
-        variance = per_domain(draws["sigma"], pairs.domain) ** 2 / w
-        if not draw_new:
-            variance[:, new_user] += tau_a**2 + ((s * v[:, new_user]) ** 2).sum(axis=-1)
-            variance[:, new_item] += tau_b**2 + (u[:, new_item] ** 2).sum(axis=-1)
-            variance[:, new_user & new_item] += (s**2).sum(axis=-1)
-        return mean, np.sqrt(variance)
-
-    def _factor_scales(self) -> np.ndarray:
-        return -np.sort(-self._draws["s"])
-
-    def _noise(self) -> np.ndarray:
-        return self._draws["sigma"]
+    def _terms(self, p: Values, pairs: Pairs, item_domain: np.ndarray, seed: Any) -> Terms:
+        s, tau_a, tau_b = p["s"][:, None], p["tau_a"][:, None], p["tau_b"][:, None]
+        z_u, z_a, z_v, z_b = members_of(p, pairs, seed)
+        u, v = p["mu_u"][:, None] + s * z_u, per_domain(p["mu_v"], pairs.homes(item_domain)) + z_v
+        return Terms(tau_a * z_a, tau_b * z_b, u, v, tau_a, tau_b, s)

@@ -4,49 +4,49 @@ import numpy as np
 import pymc as pm
 import pytest
 from arviz_stats.base import array_stats
+from scipy import stats
 
 import bayes_transfer as bt
 from bayes_transfer.inference import gibbs
 from bayes_transfer.inference.gibbs import sampler
 from bayes_transfer.inference.gibbs.chain import Workspace
-from bayes_transfer.inference.gibbs.members import draw_members
-from bayes_transfer.inference.gibbs.passes import fill_table, passes_for
+from bayes_transfer.inference.gibbs.logistic import polya_gamma
+from bayes_transfer.inference.gibbs.members import draw_members, fill_normals
+from bayes_transfer.inference.gibbs.passes import RAISED, fill_table, passes_for
 from bayes_transfer.inference.gibbs.reading import Factorisation
 from bayes_transfer.inference.gibbs.scalars import RELAXATION
 from bayes_transfer.inference.priors import with_priors
+from bayes_transfer.models.prior import multi_domain_pmf, tpcf
 from bayes_transfer.models.prior.shared_pmf import ROLES, shared_pmf
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_transfer.InferenceWarning")
 STRUCTURE = bt.Structure(roles=ROLES)
 
 
-def small_model(n_factors=2, n_users=7, n_items=6, n_ratings=45):
-    """Three domains that share users and items; the last has no ratings."""
+def small_data(n_factors=2, n_users=7, n_items=6, n_ratings=45, n_domains=2):
+    """Domains that share users and items, and one more with no ratings."""
     rng = np.random.default_rng(0)
-    user, item, domain = (rng.integers(n, size=n_ratings) for n in (n_users, n_items, 2))
+    user, item, domain = (rng.integers(n, size=n_ratings) for n in (n_users, n_items, n_domains))
     taste = rng.normal(size=n_users)[user] * rng.normal(size=n_items)[item]
     rating = 0.6 * taste + domain + rng.normal(0, 0.7, n_ratings)
-    sizes = {"users": range(n_users), "items": range(n_items), "domains": range(3)}
-    home = np.arange(n_items) % 2
-    return shared_pmf(user, item, domain, rating, home, **sizes, n_factors=n_factors)
+    sizes = {"users": range(n_users), "items": range(n_items), "domains": range(n_domains + 1)}
+    return user, item, domain, rating, sizes | {"n_factors": n_factors}
+
+
+def small_model(*args, **options):
+    *columns, sizes = small_data(*args, **options)
+    return shared_pmf(*columns, np.array(sizes["items"]) % 2, **sizes)
 
 
 def run(model, sweeps, seed=0):
     return gibbs.run(model, bt.Gibbs(sweeps), STRUCTURE, np.random.default_rng(seed), False)
 
 
-def test_it_agrees_with_nuts_under_replaced_priors(monkeypatch):
-    priors = {
-        "s": pm.Gamma.dist([3.0, 2.0], [5.0, 8.0]),
-        "mu_u": pm.Normal.dist([0.3, -0.1], [0.2, 0.4]),
-        "mu_v": pm.Normal.dist(0.4, 0.6),
-        "m": pm.Normal.dist(0.5, 0.4),
-        "tau_b": pm.Uniform.dist(0.1, 0.6),
-        "sigma": pm.InverseGamma.dist(6, 4),
-    }
-    model = with_priors(small_model(), priors)
-    monkeypatch.setattr(sampler, "MANY_DRAWS", 6000)
-    by_gibbs = run(model, 8000).posterior
+def assert_agrees_with_nuts(model, structure, monkeypatch, sweeps=8000):
+    """The first two moments of every variable, within their Monte Carlo errors."""
+    monkeypatch.setattr(sampler, "MANY_DRAWS", sweeps)
+    rng = np.random.default_rng(0)
+    by_gibbs = gibbs.run(model, bt.Gibbs(sweeps), structure, rng, False).posterior
     settings = bt.NUTS(draws=3000, chains=2, target_accept=0.95)
     by_nuts = bt.fit_model(model, settings, random_state=0).idata["posterior"]
 
@@ -63,6 +63,52 @@ def test_it_agrees_with_nuts_under_replaced_priors(monkeypatch):
             scores.extend((ours - theirs) / np.hypot(error, other))
     assert np.abs(scores).max() < 4.5
     assert np.std(scores) < 1.4
+
+
+def test_it_agrees_with_nuts_under_replaced_priors(monkeypatch):
+    priors = {
+        "s": pm.Gamma.dist([3.0, 2.0], [5.0, 8.0]),
+        "mu_u": pm.Normal.dist([0.3, -0.1], [0.2, 0.4]),
+        "mu_v": pm.Normal.dist(0.4, 0.6),
+        "m": pm.Normal.dist(0.5, 0.4),
+        "tau_b": pm.Uniform.dist(0.1, 0.6),
+        "sigma": pm.InverseGamma.dist(6, 4),
+    }
+    assert_agrees_with_nuts(with_priors(small_model(), priors), STRUCTURE, monkeypatch)
+
+
+def test_it_agrees_with_nuts_on_tempered_ratings_likes_and_clicks(monkeypatch):
+    user, item, domain, rating, sizes = small_data(n_domains=4, n_ratings=90)
+    feedback = np.array(["ratings", "binary", "implicit", "ratings", "binary"])
+    rating = np.where(feedback[domain] == "ratings", rating, rating > domain)
+    by_domain = feedback, np.array([1, 0.6, 1, 0.4, 1])
+    model = tpcf.tpcf(user, item, domain, rating, np.arange(6) % 2, *by_domain, **sizes)
+    assert_agrees_with_nuts(model, bt.Structure(roles=tpcf.ROLES), monkeypatch)
+
+
+def test_it_agrees_with_nuts_on_correlated_domains(monkeypatch):
+    user, item, domain, rating, sizes = small_data(n_items=3)
+    rating += np.linspace(-1, 1, 7)[user]
+    sizes["items"] = range(6)
+    model = multi_domain_pmf.multi_domain_pmf(user, item + 3 * domain, domain, rating, **sizes)
+    assert_agrees_with_nuts(model, bt.Structure(roles=multi_domain_pmf.ROLES), monkeypatch, 4000)
+
+
+@pytest.mark.parametrize(("shape", "tilt"), [(1, 0), (1, 2), (1, -9), (0.2, 1), (3, 30)])
+def test_polya_gamma_draws_have_the_laplace_transform_that_makes_a_logistic(shape, tilt):
+    rng = np.random.default_rng(0)
+    draws = np.array([polya_gamma(float(shape), float(tilt), rng) for _ in range(10_000)])
+    for other in (1.0, 3.0, 6.0):
+        terms = np.exp(-draws * other**2 / 2)
+        exact = (np.cosh(tilt / 2) / np.cosh(np.hypot(tilt, other) / 2)) ** shape
+        assert abs(terms.mean() - exact) < 4 * stats.sem(terms)
+
+
+def test_tabulated_normals_are_normal():
+    normals = np.empty((4, 25_000), np.float32)
+    fill_normals(normals, np.random.default_rng(0))
+    assert stats.kstest(normals.ravel(), "norm").pvalue > 1e-3
+    assert abs(np.corrcoef(normals.ravel()[1:], normals.ravel()[:-1])[0, 1]) < 4 / 100_000**0.5
 
 
 @pytest.mark.parametrize("n_factors", [0, 3, 17])
@@ -94,7 +140,8 @@ def test_a_half_sweep_matches_dense_algebra(n_factors):
     error = rating - domains.intercept[d] - u[i, 0] - (design * v[j]).sum(axis=1)
     for item in range(70):
         weighted = design.T * (j == item) * users.weight[i] / domains.noise[d] ** 2
-        precision = weighted @ design + np.diag(items.scale**-2)
+        curvature = weighted @ design
+        precision = curvature + np.diag(items.scale**-2 + (RAISED - 1) * np.diag(curvature))
         to_mean = np.linalg.solve(precision, weighted @ error - before[:, item] / items.scale**2)
         noise = np.linalg.solve(np.linalg.cholesky(precision).T, own.normals[:, item])
         step = (1 - RELAXATION) * to_mean + np.sqrt(1 - RELAXATION**2) * noise
@@ -135,6 +182,19 @@ def test_a_model_that_is_not_what_its_roles_say_is_refused():
     ]:
         with pytest.raises(ValueError, match=reason):
             bt.fit_model(model, "gibbs", structure=structure)
+
+
+def test_an_extension_that_is_not_what_its_roles_say_is_refused():
+    *columns, sizes = small_data()
+    tempered = tpcf.tpcf(
+        *columns, np.zeros(6, int), np.full(3, "ratings"), np.full(3, 0.5), **sizes
+    )
+    with pytest.raises(ValueError, match="not the factorisation"):
+        bt.fit_model(tempered, "gibbs", structure=bt.Structure(roles=ROLES | {"rating": "rating"}))
+    correlated = multi_domain_pmf.multi_domain_pmf(*columns, **sizes)
+    tighter = with_priors(correlated, {"diagonal": pm.Gamma.dist(20, 0.5)})
+    with pytest.raises(ValueError, match=r"ChiSquared.*'diagonal'"):
+        bt.fit_model(tighter, "gibbs", structure=bt.Structure(roles=multi_domain_pmf.ROLES))
 
 
 def test_an_index_outside_its_dim_never_reaches_the_kernels():

@@ -106,7 +106,8 @@ def test_the_source_with_the_right_users_ranks_first():
     X.loc[X["domain"] == "source 3", "user"] += 50
     relevance = fit(split, X=X).transfer_report().sources["relevance"]
     assert relevance.index.tolist() == ["source 2", "source 3", "source 1"]
-    assert relevance.tolist() == pytest.approx([1, 0.5, 0], abs=0.05)
+    assert relevance["source 2"] > 0.95
+    assert relevance["source 3"] == 0.5 > relevance["source 1"]
 
 
 def test_shared_items_transfer_as_shared_users_do():

@@ -1,0 +1,77 @@
+"""Implicit feedback: how popular items are, non-clicks to learn from, and recall."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bayes_transfer.estimators.ratings.encoding import Pairs
+from bayes_transfer.estimators.storage import storable
+
+# What a user or an item with no clicks in a domain counts for.
+_NO_CLICKS = 0.5
+_SCORES_AT_ONCE = 1_000_000
+
+
+@storable
+@dataclass(frozen=True)
+class Popularity:
+    """Each user's and each item's rows in each domain. A last row and column serve new ones."""
+
+    by_user: np.ndarray
+    by_item: np.ndarray
+
+    @classmethod
+    def count(cls, pairs: Pairs, n_domains: int, n_users: int, n_items: int) -> Self:
+        by_user, by_item = (np.zeros((n_domains + 1, n + 1), np.int32) for n in (n_users, n_items))
+        np.add.at(by_user, (pairs.domain, pairs.user), 1)
+        np.add.at(by_item, (pairs.domain, pairs.item), 1)
+        return cls(by_user, by_item)
+
+    def log_rates(self, pairs: Pairs) -> np.ndarray:
+        """The log of each pair's expected clicks, if who clicks had no bearing on what."""
+        domain = pairs.domain.clip(max=len(self.by_user) - 1)
+        of_user, of_item = (
+            counts[domain, member.clip(max=counts.shape[1] - 1)].clip(min=_NO_CLICKS)
+            for counts, member in ((self.by_user, pairs.user), (self.by_item, pairs.item))
+        )
+        return np.log(of_user * of_item / self.by_user.sum(axis=1).clip(min=1)[domain])
+
+    def catalogue(self, domain: int) -> np.ndarray:
+        """The items of a domain and of those that have any of them. An empty domain has all."""
+        present = self.by_item > 0
+        own = present[min(domain, len(present) - 1)]
+        return np.flatnonzero(present[present[:, own].any(axis=1) | ~own.any()].any(axis=0))
+
+
+def non_clicks(clicks: Pairs, per_click: int, rng: np.random.Generator) -> Pairs:
+    """Users and items of one domain's clicks, paired at random, where that pair has no click."""
+    users, items = rng.integers(len(clicks), size=(2, per_click * len(clicks)))
+    drawn = Pairs(clicks.user[users], clicks.item[items], clicks.domain[users])
+    width = clicks.item.max() + 1
+    return drawn[~np.isin(drawn.user * width + drawn.item, clicks.user * width + clicks.item)]
+
+
+def hits(
+    scores: Callable[[np.ndarray], np.ndarray],
+    items: np.ndarray,
+    seen: Pairs,
+    clicks: Pairs,
+    n: int,
+) -> np.ndarray:
+    """Whether each click's item is among the `n` of `items` that its user scores highest.
+
+    `scores(users)` is users × items. What a user has `seen` is not recommended.
+    """
+    found = np.zeros(len(clicks), bool)
+    users, seen = np.unique(clicks.user), seen[np.isin(seen.item, items)]
+    for some in np.array_split(users, 1 + len(users) * len(items) // _SCORES_AT_ONCE):
+        table, theirs = np.array(scores(some), float), seen[np.isin(seen.user, some)]
+        table[np.searchsorted(some, theirs.user), np.searchsorted(items, theirs.item)] = -np.inf
+        best = np.argsort(-table, axis=1, kind="stable")[:, :n]
+        best = np.where(np.take_along_axis(table, best, axis=1) > -np.inf, items[best], -1)
+        asked = np.isin(clicks.user, some)
+        lists = best[np.searchsorted(some, clicks.user[asked])]
+        found[asked] = (lists == clicks.item[asked, None]).any(axis=1)
+    return found

@@ -1,0 +1,156 @@
+"""`SharedPMF` for one set of users and items, with ratings, likes or clicks in each domain.
+
+With its priors, and f = m[d] + a[i] + b[j] + u[i]·v[j]:
+
+    ratings    r ~ N(f, σ[d]/√w[i])
+    binary     r ~ Bernoulli(sigmoid(f/σ[d]))
+    implicit   P(click) = sigmoid((m[d] + u[i]·v[j])/σ[d] + log λ[i, j])
+
+λ is in proportion to the user's clicks times the item's. Non-clicks are sampled at that rate, so
+it drops out of the likelihood. The sources' likelihood is raised to `source_weight`.
+
+What transfers: tastes and traits, so a user with only clicks gets personalised ratings; from likes,
+the biases too. Clicks lend none, since clicking often does not mean rating highly.
+When it hurts: many clicks set the factors, and what people open need not be what they enjoy.
+
+A reconstruction. Deviations: σ for binary and implicit domains, and all of the implicit form.
+
+Jing, Liang, Lin & Tsao (2014). A transfer probabilistic collective factorization model to handle
+sparse data in collaborative filtering. ICDM.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from scipy.special import expit
+
+from bayes_transfer.blocks.gathered_dot import gathered_dot
+from bayes_transfer.datasets.simulated_ratings import rating_split
+from bayes_transfer.datasets.split import TransferSplit
+from bayes_transfer.estimators.ratings import Pairs, Ratings
+from bayes_transfer.estimators.ratings.factorisation import Terms
+from bayes_transfer.estimators.ratings.feedback import FeedbackModel
+from bayes_transfer.estimators.ratings.kinds import BINARY, IMPLICIT, RATINGS
+from bayes_transfer.estimators.ratings.members import Values
+from bayes_transfer.inference.structure import Structure
+from bayes_transfer.models.prior import shared_pmf
+
+
+def tpcf(
+    user: np.ndarray,
+    item: np.ndarray,
+    domain: np.ndarray,
+    rating: np.ndarray,
+    item_domain: np.ndarray,
+    feedback: np.ndarray,
+    power: np.ndarray,
+    *,
+    users: Sequence[Any],
+    items: Sequence[Any],
+    domains: Sequence[Any],
+    n_factors: int = 10,
+) -> pm.Model:
+    """Build the model of standardised ratings, 0s and 1s. `feedback` and `power` are by domain."""
+    coords = {"user": users, "item": items, "domain": domains, "factor": range(n_factors)}
+    with pm.Model(coords=coords) as model:
+        i, j = pm.Data("user_index", user), pm.Data("item_index", item)
+        d, home = pm.Data("domain_index", domain), pm.Data("item_domain", item_domain)
+        r, power = pm.Data("rating", rating), pm.Data("power", power)
+        is_binary = pm.Data("is_binary", (feedback != RATINGS).astype(int))
+        has_biases = pm.Data("has_biases", (feedback != IMPLICIT).astype(float))
+
+        s = pm.HalfNormal("s", pm.Data("s_scale", 0.7 / np.sqrt(max(n_factors, 1))), dims="factor")
+        mu_u = pm.Normal("mu_u", 0, 0.3, dims="factor")
+        mu_v = pm.Normal("mu_v", 0, 1, dims=("domain", "factor"))
+        u = mu_u + s * pm.Normal("z_u", 0, 1, dims=("user", "factor"))
+        v = mu_v[home] + pm.Normal("z_v", 0, 1, dims=("item", "factor"))
+
+        m = pm.Normal("m", 0, 1, dims="domain")
+        a = pm.HalfNormal("tau_a", 0.5) * pm.Normal("z_a", 0, 1, dims="user")
+        b = pm.HalfNormal("tau_b", 0.5) * pm.Normal("z_b", 0, 1, dims="item")
+
+        sigma = pm.LogNormal("sigma", -0.5, 0.5, dims="domain")
+        nu = pm.math.exp(pm.Uniform("log_nu", 0, np.log(100)))
+        w = pm.Gamma("w", nu, nu, dims="user")
+
+        f = m[d] + has_biases[d] * (a[i] + b[j]) + gathered_dot(u, v, i, j)
+        normal = pm.logp(pm.Normal.dist(f, sigma[d] / pm.math.sqrt(w[i])), r)
+        bernoulli = -pm.math.log1pexp((1 - 2 * r) * f / sigma[d])
+        pm.Potential("r", power[d] * pm.math.switch(is_binary[d], bernoulli, normal))
+    return model
+
+
+ROLES = shared_pmf.ROLES | {name: name for name in ("rating", "power", "is_binary", "has_biases")}
+
+
+def simulate(
+    relatedness: float = 1.0,
+    random_state: Any = None,
+    *,
+    n_users: int = 30,
+    n_items: int = 20,
+    n_target: int = 6,
+    feedback: Sequence[str] = (IMPLICIT, BINARY, RATINGS),
+    rank: int = 2,
+) -> TransferSplit:
+    """The same users and items in each domain of `feedback`, of which the last is the target.
+
+    `relatedness` is the correlation of tastes, traits and biases between sources and target.
+    """
+    rng = np.random.default_rng(random_state)
+    users, items = (rng.standard_normal((2, n, 1 + rank)) for n in (n_users, n_items))
+    for each in (users, items):
+        each[1] = relatedness * each[0] + np.sqrt(1 - relatedness**2) * each[1]
+    biases = 0.5 * (users[..., :1] + items[:, None, :, 0])
+    tastes = 0.7 * users[..., 1:] @ items[..., 1:].mT
+    fame, outcomes = rng.normal(-1, 0.7, n_items), []
+    for d, kind in enumerate(feedback):
+        bias, taste = (each[int(d == len(feedback) - 1)] for each in (biases, tastes))
+        luck = rng.random(taste.shape)
+        by_kind = {
+            RATINGS: rng.normal(3 + bias + taste, 0.5),
+            BINARY: luck < expit(2 * (bias + taste)),
+            IMPLICIT: np.where(luck < expit(fame + 2 * taste), 1, np.nan),
+        }
+        outcomes.append(by_kind[kind])
+    names = [*(f"source {number}" for number in range(1, len(feedback))), "target"]
+    return rating_split(
+        np.array(outcomes, float),
+        n_target,
+        rng,
+        shared_users=True,
+        shared_items=True,
+        description=f"Simulated feedback of rank {rank}.",
+        truth={"users": users, "items": items, "biases": biases, "tastes": tastes},
+        feedback={
+            name: kind for name, kind in zip(names, feedback, strict=True) if kind != RATINGS
+        },
+    )
+
+
+class TPCF(shared_pmf.SharedPMF, FeedbackModel):
+    """Predict ratings, likes or clicks from other feedback by the same users on the same items."""
+
+    shared_users: bool | None = True
+    shared_items: bool | None = True
+
+    model_function = staticmethod(tpcf)
+    simulate = staticmethod(simulate)
+    paper = "Jing, Liang, Lin & Tsao (2014)"
+
+    def _build(self, data: Ratings) -> pm.Model:
+        by_domain = self._kinds[:-1], self._powers()
+        return tpcf(
+            *data.columns, data.item_domain, *by_domain, **data.labels, n_factors=self.n_factors
+        )
+
+    def _structure(self, data: Ratings) -> Structure:
+        return replace(super()._structure(data), roles=ROLES)
+
+    def _terms(self, p: Values, pairs: Pairs, item_domain: np.ndarray, seed: Any) -> Terms:
+        a, b, u, v, a_sd, b_sd, u_sd = super()._terms(p, pairs, item_domain, seed)
+        kept = self._kinds_of(pairs.domain) != IMPLICIT
+        return Terms(a * kept, b * kept, u, v, a_sd * kept, b_sd * kept, u_sd)
