@@ -12,12 +12,12 @@ from sklearn.base import is_classifier
 from bayes_transfer.datasets.splitting import closest
 from bayes_transfer.datasets.writing import write_csv
 from bayes_transfer.evaluation.comparison import compare
+from bayes_transfer.evaluation.data_kinds import with_text_column
 from bayes_transfer.evaluation.problem import Problem
 from bayes_transfer.evaluation.scoring import configured
 from bayes_transfer.evaluation.suggestions import (
     require_known,
     suitable_predictors,
-    with_text_column,
 )
 from bayes_transfer.files import new_rows, spelled_as, training_rows
 from bayes_transfer.loading import load

@@ -51,6 +51,8 @@ class TransferEstimator(Intake):
     data_kind: ClassVar[str]
     labels_needed: ClassVar[str]
     engines: ClassVar[tuple[str, ...]] = ("nuts", "advi")
+    # The options without which it has nothing to work with, such as a tree of classes.
+    required_options: ClassVar[tuple[str, ...]] = ()
 
     def fit(self, X: Any, y: Any = None, *, domains: Any = None) -> Self:
         """Fit to source and target rows. Arrays and sparse matrices pass `domains`, one per row."""

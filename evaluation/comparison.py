@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from bayes_transfer.datasets.splitting import Seed
 from bayes_transfer.estimators.base import TransferEstimator
 from bayes_transfer.evaluation.baselines import BASELINES
+from bayes_transfer.evaluation.data_kinds import with_text_column
 from bayes_transfer.evaluation.flat import FlatModel
 from bayes_transfer.evaluation.folds import TargetKFold
 from bayes_transfer.evaluation.problem import Problem
@@ -25,7 +26,6 @@ from bayes_transfer.evaluation.scoring import (
 from bayes_transfer.evaluation.suggestions import (
     require_known,
     suitable_predictors,
-    with_text_column,
 )
 from bayes_transfer.inference.settings import NUTS
 
@@ -57,7 +57,7 @@ def compare(
     ----------
     models
         Estimators, in a list or by name, at least one of them from the catalogue. By default the
-        predictors that `suggest` lists, without presets.
+        first predictor that `suggest` lists, and the other general-purpose ones.
     estimator
         The scikit-learn estimator inside the baselines; by default logistic or ridge regression.
     time, folds, repeats

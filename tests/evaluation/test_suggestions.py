@@ -18,8 +18,10 @@ def test_the_outcome_decides_among_the_models_for_a_table(make_sites):
     def names(*outcome, **options):
         return bt.suggest(X, *outcome, target="t", **options).index.tolist()
 
-    assert names(y) == names((y > 0) * 1, family="binomial") == ["HierarchicalRegressor"]
-    assert names(y > 0) == ["HierarchicalClassifier", "HierarchicalNaiveBayes"]
+    assert names(y) == ["HierarchicalRegressor", "PosteriorAsPrior", "RBFMultiTaskRegressor"]
+    assert names((y > 0) * 1, family="binomial") == [names(y)[0], names(y)[2]]
+    assert names(y > 0)[:2] == ["HierarchicalClassifier", "HierarchicalNaiveBayes"]
+    assert not {"DAP", *names(y)} & set(names(y > 0))
     assert names() == ["BetaProcessFactorAnalysis"]
 
 
