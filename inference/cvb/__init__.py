@@ -14,6 +14,7 @@ import numpy as np
 import pymc as pm
 
 from bayes_transfer.blocks.admixture_passes import Mapper
+from bayes_transfer.inference.cvb.factors import Simplex
 from bayes_transfer.inference.cvb.graph import Arrays
 from bayes_transfer.inference.cvb.merges import Merger
 from bayes_transfer.inference.cvb.posterior import draw, means, parameters
@@ -42,6 +43,7 @@ def run(
         notes = tuple(_notes(sweeper))
         del merger  # Each stage's arrays make room for those of the next.
         sweeper.likelihood.passes.clear()
+        sweeper.set_priors(Simplex.mean)
         variational = parameters(model, sweeper)
         del sweeper
         posterior = draw(model, variational, settings.draws, rng, mapper)

@@ -65,15 +65,30 @@ class Simplex:
     def parameters(self) -> np.ndarray:
         return np.add(self._gathered(self.prior), self.counts, dtype=np.float32)
 
-    def gain(self) -> np.ndarray:
-        """How fast the counts gain probability as each entry of `prior` grows, totals aside."""
-        counts = self._counts.reshape(len(self._lines), -1)
-        tables = loops.tables_per_weight(self._table, self._lines, counts)
-        return self._summed(self._shaped(tables.reshape(-1, *self._point.shape[1:])))
+    def mean(self) -> np.ndarray:
+        mean = self.parameters()
+        mean /= mean.sum(axis=-1, keepdims=True)
+        return mean
 
-    def loss(self) -> np.ndarray:
-        """How fast they lose it through the growth of the total concentration."""
-        total = self._gathered(self.prior.sum(axis=-1))
+    def cavity(self) -> np.ndarray:
+        """The mean without each count's own share. Unlike the point, it sums to less than 1."""
+        parameters = self.parameters()
+        total = parameters.sum(axis=-1, keepdims=True)
+        return (parameters - self.own * self.counts).clip(min=self._gathered(self.prior)) / total
+
+    def gains(self) -> list[np.ndarray]:
+        """How fast the counts gain probability as each entry of `prior` grows, totals aside.
+
+        Second comes the same, weighted by a typical token's part in each count.
+        """
+        lines = (each.reshape(len(self._lines), -1) for each in (self._counts, self._own))
+        sums = loops.tables_per_weight(self._table, self._lines, *lines)
+        shape = (-1, *self._point.shape[1:])
+        return [self._summed(self._shaped(each.reshape(shape))) for each in sums]
+
+    def loss(self, prior: np.ndarray) -> np.ndarray:
+        """How fast they lose it through the growth of this prior's total."""
+        total = self._gathered(prior.reshape(self.prior.shape).sum(axis=-1))
         rate = digamma(total + np.einsum("...k->...", self.counts)) - digamma(total)
         if self.rows is not None:
             by_row, rate = rate, np.zeros(self.prior.shape[:-1], np.float32)

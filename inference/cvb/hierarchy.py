@@ -20,6 +20,8 @@ class Hierarchy:
     ----------
     children, parents
         The names of the variables that have such priors, and of those that they depend on.
+    squares
+        Each parent simplex's summed squared gradients, with its tables as tokens.
     rows
         For each child whose prior is `table[rows]`, those rows. Only the table is ever computed.
     """
@@ -39,24 +41,29 @@ class Hierarchy:
                 self.rows[name] = np.arange(shape_of(table)[0])[rows]
         self._priors = Functions(list(priors.values()), variables)
         self.parents = self._priors.names
+        self.squares: dict[str, np.ndarray] = {}
         self._tables: dict[str, np.ndarray] = {}
         self._slopes: dict[str, np.ndarray] = {}
 
-    def set_priors(self, factors: Mapping[str, Any], points: Arrays) -> None:
-        for name, prior in zip(self.children, self._priors(points), strict=True):
+    def set_priors(self, factors: Mapping[str, Any], values: Arrays) -> None:
+        self._values = {name: values[name].copy(order="K") for name in self.parents}
+        for name, prior in zip(self.children, self._priors(self._values), strict=True):
             factors[name].set_prior(prior)
 
     def update(self, factors: Mapping[str, Any], points: Arrays) -> None:
         """Count the children's tables. Gammas move at once; the others through `gradients`."""
         children = [factors[name] for name in self.children]
-        gains = self._pulled_back(points, [child.gain() for child in children])
+        gains, owns = map(self._pulled_back, zip(*(each.gains() for each in children), strict=True))
         if not all(isinstance(factors[name], Simplex) for name in self.parents):
-            losses = self._pulled_back(points, [child.loss() for child in children])
+            rates = map(Simplex.loss, children, self._priors(points))
+            losses = self._pulled_back(list(rates), points)
         for name, gain in gains.items():
+            value = self._values[name]
             if isinstance(factors[name], Simplex):
-                self._tables[name] = points[name] * gain
+                self._tables[name] = value * gain
+                self.squares[name] = value * owns[name] / np.square(points[name])
             elif isinstance(factors[name], Gamma):
-                factors[name].update(points[name] * gain, losses[name])
+                factors[name].update(value * gain, losses[name])
             else:
                 self._slopes[name] = gain - losses[name]
 
@@ -74,5 +81,6 @@ class Hierarchy:
             ):
                 refuse(f"the total concentration of a child of {name!r} changes with {name!r}")
 
-    def _pulled_back(self, points: Arrays, slopes: list[np.ndarray]) -> dict[str, np.ndarray]:
-        return self._priors.gradients(points, list(map(np.reshape, slopes, self._priors.shapes)))
+    def _pulled_back(self, slopes: Any, values: Arrays | None = None) -> dict[str, np.ndarray]:
+        cotangents = list(map(np.reshape, slopes, self._priors.shapes))
+        return self._priors.gradients(values or self._values, cotangents)

@@ -7,7 +7,7 @@ from bayes_transfer.blocks.fast_log import FAST_MATH, fast_log
 
 _compiled = numba.njit(cache=True, nogil=True, fastmath=FAST_MATH, error_model="numpy")
 _TINY = np.finfo(np.float32).tiny
-_QUARTER, _HALF, _ONE, _MANY = np.float32([0.25, 0.5, 1, 30])
+_SLIGHT, _QUARTER, _HALF, _NEARLY_ONE, _ONE, _MANY = np.float32([0.01, 0.25, 0.5, 0.9999, 1, 30])
 # Of (exp(n) - 1) / n. The last is raised a little, to stand for the terms after it.
 _SERIES = tuple(np.float32([1 / 2, 1 / 6, 1 / 24, 1 / 70]))
 
@@ -70,20 +70,43 @@ def normalise(array: np.ndarray) -> None:
 
 
 @_compiled
-def tables_per_weight(table: np.ndarray, lines: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def tables_per_weight(
+    table: np.ndarray, lines: np.ndarray, counts: np.ndarray, own: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The expected tables of Chinese restaurants, divided by their dish's prior weight, and summed.
 
-    An expected count N is taken to be 0, or else n = N / present, where present = 1 - exp(-N).
-    Tables per weight a are ψ(a + n) − ψ(a): the first term of that sum is exact, the rest an
-    integral.
+    A count is a sum of tokens that each join it with the chance r = own · N. For a count n, tables
+    per weight a are ψ(a + n) − ψ(a): the first term of that sum is exact, and the rest an integral,
+    averaged over n > 0 to second order. The second result is weighted by r.
     """
-    sums = np.zeros_like(table)
+    sums, weighted = np.zeros_like(table), np.zeros_like(table)
     for line in range(len(lines)):
         row = np.uint64(lines[line])
         for entry in range(counts.shape[1]):
             prior, count = table[row, entry], counts[line, entry]
-            n = count if count < _MANY else _MANY
-            series = _ONE + n * (_SERIES[0] + n * (_SERIES[1] + n * (_SERIES[2] + n * _SERIES[3])))
-            present, later = n * series / (_ONE + n * series), count + _ONE / series - _ONE
-            sums[row, entry] += present * (_ONE / prior + fast_log(_ONE + later / (prior + _HALF)))
-    return sums
+            chance = min(own[line, entry] * count, _NEARLY_ONE)
+            rate = count * _log_ratio(chance)
+            present = _at_least_one(rate)
+            mean = count / (present + _TINY)
+            # Outside an admixture the chance is not measured, and the count is taken as it is.
+            variance = mean * (count + _ONE - chance - mean) if chance > 0 else chance
+            last = prior + max(mean, _ONE) - _HALF
+            later = fast_log(last / (prior + _HALF)) - _HALF * variance / (last * last)
+            tables = present * (_ONE / prior + later)
+            sums[row, entry] += tables
+            weighted[row, entry] += tables * chance
+    return sums, weighted
+
+
+@numba.njit(inline="always", error_model="numpy")
+def _log_ratio(chance: np.float32) -> np.float32:
+    """-log(1 - chance) / chance."""
+    return -fast_log(_ONE - chance) / chance if chance > _SLIGHT else _ONE + _HALF * chance
+
+
+@numba.njit(inline="always", error_model="numpy")
+def _at_least_one(rate: np.float32) -> np.float32:
+    """1 - exp(-rate)."""
+    x = min(rate, _MANY)
+    excess = x * (_ONE + x * (_SERIES[0] + x * (_SERIES[1] + x * (_SERIES[2] + x * _SERIES[3]))))
+    return excess / (_ONE + excess)

@@ -89,11 +89,8 @@ class Merger:
         return bool(merged)
 
     def _means(self) -> dict[str, np.ndarray]:
-        means = dict(self._sweeper.points)
-        for name, factor in self._sweeper.simplexes.items():
-            means[name] = factor.parameters()
-            means[name] /= means[name].sum(axis=-1, keepdims=True)
-        return means
+        simplexes = self._sweeper.simplexes
+        return self._sweeper.points | {name: each.mean() for name, each in simplexes.items()}
 
     def _merge(self, kept: int, retired: int) -> None:
         self._sweeper.likelihood.retired.append(retired)

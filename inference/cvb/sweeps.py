@@ -1,6 +1,6 @@
 """The collapsed update, applied to every variable of a model until the counts settle."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -78,7 +78,7 @@ class Sweeper:
         """
         refresh = self.sweeps % REFRESH_EVERY == 1
         momentum = MOMENTUM if 1 < self.sweeps < _CALM_FROM else 0.0
-        if refresh:
+        if refresh and self.hierarchy.parents:
             self.hierarchy.update(self.factors, self.points)
         probed = refresh and self.sweeps < _CALM_FROM
         resting = () if refresh else self._only_parents
@@ -99,9 +99,15 @@ class Sweeper:
         if not np.isfinite([total, *changes]).all():
             raise ValueError("The model gives probability zero to some of its observations.")
         if refresh:
-            self.hierarchy.set_priors(self.factors, self.points)
+            self.set_priors(Simplex.cavity)
         self.sweeps += 1
         return max(changes)
+
+    def set_priors(self, value_of: Callable[[Simplex], np.ndarray]) -> None:
+        """Give each child the prior that follows from this value of its parent simplexes."""
+        parents = [name for name in self.hierarchy.parents if name in self.simplexes]
+        values = {name: value_of(self.simplexes[name]) for name in parents}
+        self.hierarchy.set_priors(self.factors, self.points | values)
 
     def _gradients(self, probed: bool) -> Iterator[Arrays]:
         likelihood, points = self.likelihood, self.points
@@ -123,7 +129,9 @@ class Sweeper:
         likelihood = self.likelihood
         likelihood.run(thetas, self._phis, self._rows, self._mapper, squared=True)
         sides = (likelihood.through_thetas, likelihood.through_phis)
-        squares = added(through(self.points, squared=True) for through in sides)
+        squares = added(
+            [*(each(self.points, squared=True) for each in sides), self.hierarchy.squares]
+        )
         for name in squares.keys() & self.simplexes.keys():
             self.simplexes[name].own[...] = squares[name]
 

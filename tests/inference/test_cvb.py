@@ -247,12 +247,14 @@ def test_a_beta_counts_the_points_that_its_mixture_draws():
     np.testing.assert_allclose(parameters(model)["share"], [11, 31], rtol=1e-3)
 
 
-def test_expected_tables_match_the_digamma_formula():
-    prior, counts = np.meshgrid(np.geomspace(0.01, 30, 20), np.geomspace(1e-3, 1e3, 20))
-    present = 1 - np.exp(-counts)
-    exact = present * (digamma(prior + counts / present) - digamma(prior))
-    found = tables_per_weight(prior.astype("float32"), np.arange(20), counts.astype("float32"))
-    np.testing.assert_allclose(found, exact, rtol=0.02)
+@pytest.mark.parametrize("chance", [0.003, 0.1, 0.5, 1])
+def test_expected_tables_match_the_sum_over_every_count(chance):
+    prior, tokens = np.meshgrid(np.geomspace(0.01, 30, 10), [1, 2, 5, 20, 400])
+    n = np.arange(401)[:, None, None]
+    exact = (stats.binom(tokens, chance).pmf(n) * (digamma(prior + n) - digamma(prior))).sum(axis=0)
+    table, counts, own = np.float32([prior, tokens * chance, 1 / tokens])
+    found = tables_per_weight(table, np.arange(5), counts, own)[0]
+    np.testing.assert_allclose(found, exact, rtol=0.03)
 
 
 def test_minibatches_reach_the_same_topics():

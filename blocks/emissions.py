@@ -1,0 +1,115 @@
+"""Components that emit a whole row of independent features, real or binary.
+
+A row's log probability is Σ statistics · coefficients, so missing cells simply add nothing.
+`values` hold the components' parameters by name, as arrays or as tensors; `xp` is their module.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy.special import betaln, gammaln
+
+type Values = Mapping[str, Any]
+
+
+class Gaussian:
+    """Standardised features with means `phi`, and variances `LEAST_VARIANCE + variance`."""
+
+    SHAPE, SCALE, LEAST_VARIANCE = 1.0, 0.2, 0.01
+
+    @staticmethod
+    def statistics(x: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(np.stack([~np.isnan(x), x, x**2]))
+
+    @classmethod
+    def coefficients(cls, values: Values, xp: Any) -> list[Any]:
+        mean, variance = values["phi"], cls.LEAST_VARIANCE + values["variance"]
+        constant = -0.5 * (xp.log(2 * np.pi * variance) + mean**2 / variance)
+        return [constant, mean / variance, -0.5 / variance]
+
+    @classmethod
+    def estimates(cls, sums: np.ndarray) -> dict[str, np.ndarray]:
+        """Each component's parameters, from its rows' summed statistics."""
+        n, total, squares = sums
+        mean = total / (n + cls.SCALE)
+        variance = (cls.SCALE + (squares - total * mean) / 2) / (cls.SHAPE + n / 2)
+        return {"phi": mean, "variance": variance}
+
+    @classmethod
+    def evidence(cls, sums: np.ndarray) -> np.ndarray:
+        """Their log marginal likelihood under the nearest conjugate prior, less a constant."""
+        shape = cls.SHAPE + sums[0] / 2
+        scale = shape * cls.estimates(sums)["variance"] + cls.LEAST_VARIANCE * sums[0] / 2
+        spread = gammaln(shape) - shape * np.log(scale) + cls.SHAPE * np.log(cls.SCALE)
+        return (spread - np.log1p(sums[0] / cls.SCALE) / 2).sum(axis=-1)
+
+    @classmethod
+    def draw(cls, values: Values, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        sd = np.sqrt(cls.LEAST_VARIANCE + values["variance"])
+        return rng.normal(values["phi"][components], sd[components])
+
+
+class Bernoulli:
+    """Features that are 1 with probability `phi`."""
+
+    PRIOR = 0.5
+
+    @staticmethod
+    def statistics(x: np.ndarray) -> np.ndarray:
+        return np.stack([x == 1, x == 0]).astype(float)
+
+    @staticmethod
+    def coefficients(values: Values, xp: Any) -> list[Any]:
+        # A draw may round to 0 or 1.
+        return [xp.log(values["phi"] + 1e-12), xp.log(1 - values["phi"] + 1e-12)]
+
+    @classmethod
+    def estimates(cls, sums: np.ndarray) -> dict[str, np.ndarray]:
+        return {"phi": (sums[0] + cls.PRIOR) / (sums + cls.PRIOR).sum(axis=0)}
+
+    @classmethod
+    def evidence(cls, sums: np.ndarray) -> np.ndarray:
+        return (betaln(*(sums + cls.PRIOR)) - betaln(cls.PRIOR, cls.PRIOR)).sum(axis=-1)
+
+    @staticmethod
+    def draw(values: Values, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return rng.binomial(1, values["phi"][components])
+
+
+EMISSIONS: dict[str, Any] = {"gaussian": Gaussian, "bernoulli": Bernoulli}
+
+
+def log_chances(emission: Any, statistics: Any, values: Values, xp: Any = np) -> Any:
+    """Rows × components: each row's log probability if that component emits it."""
+    return sum(statistics[i] @ each.mT for i, each in enumerate(emission.coefficients(values, xp)))
+
+
+def agglomerate(emission: Any, statistics: np.ndarray, cluster: np.ndarray) -> np.ndarray:
+    """Join clusters of rows pair by pair, and return the likeliest partition met, largest first.
+
+    Partitions are scored by their evidence and the prior of a Chinese restaurant.
+    """
+    cluster = np.unique(cluster, return_inverse=True)[1]
+    sizes, sums = np.bincount(cluster), np.eye(cluster.max() + 1)[cluster].T @ statistics
+    scores, live = emission.evidence(sums) + gammaln(sizes), np.ones(len(sizes), dtype=bool)
+
+    def gains_with(one: int) -> np.ndarray:
+        joined = emission.evidence(sums + sums[:, [one]]) + gammaln(sizes + sizes[one])
+        return np.where(
+            live & (np.arange(len(live)) != one), joined - scores - scores[one], -np.inf
+        )
+
+    gains = np.array([gains_with(one) for one in range(len(sizes))])
+    best, best_score = cluster, scores.sum()
+    for _ in sizes[1:]:
+        one, other = np.unravel_index(gains.argmax(), gains.shape)
+        scores[one] += scores[other] + gains[one, other]
+        sums[:, one] += sums[:, other]
+        sizes[one] += sizes[other]
+        live[other], gains[other], gains[:, other] = False, -np.inf, -np.inf
+        gains[one] = gains[:, one] = gains_with(int(one))
+        cluster = np.where(cluster == other, one, cluster)
+        if scores[live].sum() > best_score:
+            best, best_score = cluster, scores[live].sum()
+    return np.argsort(np.argsort(-np.bincount(best), kind="stable"))[best]

@@ -1,0 +1,81 @@
+"""The base of the topic models that use as many topics as the data need, up to a cap."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from bayes_transfer.estimators.frames import Rows
+from bayes_transfer.estimators.text.base import TopicModel
+from bayes_transfer.estimators.text.corpus import Corpus
+from bayes_transfer.inference.checks import require_count, require_positive
+from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
+from bayes_transfer.inference.settings import as_settings
+from bayes_transfer.inference.structure import Structure
+
+CAP_UNDER_CVB, CAP_OTHERWISE = 100, 20
+# A topic is active with this share of the tokens, or with a tenth of an equal share if less.
+ACTIVE_SHARE = 0.001
+_CROWDED = 0.8
+
+
+class CappedTopics(TopicModel):
+    """Base of the models whose surplus topics are merged away under cvb, and are not shown.
+
+    Parameters
+    ----------
+    n_topics
+        The most topics that it may use: by default 100, or 20 under NUTS and ADVI.
+    eta
+        The concentration of each topic's words.
+    """
+
+    n_topics: int | None = None
+    eta: float = 0.1
+
+    @property
+    def n_active_topics_(self) -> int:
+        """How many topics survive and explain over 0.1% of the tokens."""
+        return len(self.components_)
+
+    @property
+    def _by_cvb(self) -> bool:
+        return self.inference == "auto" or as_settings(self.inference).name == "cvb"
+
+    @property
+    def _cap(self) -> int:
+        return self.n_topics or (CAP_UNDER_CVB if self._by_cvb else CAP_OTHERWISE)
+
+    def _encode(self, rows: Rows) -> Corpus:
+        if self.n_topics is not None:
+            require_count(self.n_topics, "n_topics", least=2, most=MAX_TOPICS)
+        require_positive(self.eta, "eta")
+        return self._learn_vocabulary(rows)
+
+    def _structure(self, data: Corpus) -> Structure:
+        truncation = partial(self._truncation, data)
+        return replace(super()._structure(data), truncation=truncation, mergeable="topic")
+
+    def _sizes(self, data: Corpus, draws: xr.Dataset) -> np.ndarray:
+        """The tokens in each topic."""
+        theta = draws["theta"].to_numpy()
+        return (data.lengths.astype(theta.dtype) @ theta).mean(axis=(0, 1))
+
+    def _truncation(self, data: Corpus, draws: xr.Dataset) -> str | None:
+        in_use = self._are_active(self._sizes(data, draws)).sum()
+        if in_use <= _CROWDED * self._cap:
+            return None
+        return (
+            f"{in_use} of the {self._cap} topics allowed are in use, so the cap, not the data, "
+            "sets their number; raise n_topics for finer ones."
+        )
+
+    def _are_active(self, sizes: np.ndarray) -> np.ndarray:
+        return sizes > min(ACTIVE_SHARE, 0.1 / self._cap) * sizes.sum()
+
+    def _shown_topics(self, sizes: np.ndarray) -> np.ndarray:
+        active = self._are_active(sizes)
+        if self._diagnostics.engine == "cvb":
+            active[self.idata_["variational"].attrs["merged_away"]] = False
+        return np.flatnonzero(active)[np.argsort(-sizes[active], kind="stable")]
