@@ -6,13 +6,12 @@ only a factors × factors inverse. M is also the precision of a row's factor sco
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from bayes_transfer.blocks.fused import FusedOp
+from bayes_transfer.blocks.kernels import kernel
 
 _LOG_TWO_PI = np.log(2 * np.pi)
-_kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
 
 
 def low_rank_logp(
@@ -33,7 +32,7 @@ def low_rank_logp(
     return _LowRankGaussian()(directions, scales, noise, shift, scatter, count)[0]
 
 
-@_kernel
+@kernel
 def _logp_and_gradients(
     directions: Any, scales: Any, noise: Any, shift: Any, scatter: Any, count: Any
 ) -> Any:
@@ -52,7 +51,7 @@ def _logp_and_gradients(
                 W[k, j] = scales[g, k] * directions[k, j]
                 A[k, j] = W[k, j] * precision[j]
         np.dot(A, W.T, M)
-        logp -= n / 2 * _invert_plus_identity(M)
+        logp -= n / 2 * invert_plus_identity(M)
         np.dot(M, A, B)
         np.dot(B, np.ascontiguousarray(scatter[g]), BS)
         for k in range(n_factors):
@@ -101,7 +100,7 @@ def condition(loadings: np.ndarray, noise: np.ndarray, centred: np.ndarray) -> C
     return Conditional(*_condition(whitened, whitened.T @ whitened, noise.copy(), rows))
 
 
-@_kernel
+@kernel
 def _condition(whitened: Any, gram: Any, noise: Any, rows: Any) -> Any:
     """`whitened` is Wᵀ / √noise. A row's M leaves out the features that it lacks."""
     n_features, n_factors = whitened.shape
@@ -109,7 +108,7 @@ def _condition(whitened: Any, gram: Any, noise: Any, rows: Any) -> Any:
     scores, projected = np.zeros((len(rows), n_factors)), np.empty(n_factors)
     sd, constant = np.sqrt(noise), _LOG_TWO_PI + np.log(noise)
     complete = gram.copy()
-    complete_log_det = _invert_plus_identity(complete)
+    complete_log_det = invert_plus_identity(complete)
     for i in range(len(rows)):
         gaps = np.flatnonzero(np.isnan(rows[i]))
         M, deviance = complete, complete_log_det
@@ -119,7 +118,7 @@ def _condition(whitened: Any, gram: Any, noise: Any, rows: Any) -> Any:
                 for k in range(n_factors):
                     for m in range(n_factors):
                         M[k, m] -= whitened[gap, k] * whitened[gap, m]
-            deviance = _invert_plus_identity(M)
+            deviance = invert_plus_identity(M)
         projected[:] = 0.0
         for j in range(n_features):
             cell = rows[i, j] / sd[j]
@@ -136,7 +135,7 @@ def _condition(whitened: Any, gram: Any, noise: Any, rows: Any) -> Any:
     return log_density, scores, variance
 
 
-@_kernel
+@kernel
 def _quadratic(matrix: Any, vector: Any) -> float:
     total = 0.0
     for k in range(len(vector)):
@@ -145,8 +144,8 @@ def _quadratic(matrix: Any, vector: Any) -> float:
     return total
 
 
-@_kernel
-def _invert_plus_identity(M: Any) -> float:
+@kernel
+def invert_plus_identity(M: Any) -> float:
     """Overwrite M with (I + M)⁻¹ and return log |I + M|, by Gauss-Jordan elimination.
 
     At these sizes it is faster than LAPACK, and it gives NaN where LAPACK would raise.

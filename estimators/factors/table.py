@@ -24,13 +24,13 @@ class MeasurementTable:
     identifiers: tuple[Hashable, ...]
 
     @classmethod
-    def learn(cls, X: Table) -> Self:
-        if X.shape[1] > MAX_FEATURES:
+    def learn(cls, X: Table, most: int = MAX_FEATURES) -> Self:
+        if X.shape[1] > most:
             raise ValueError(
-                f"X has {X.shape[1]:,} columns; the limit for factor analysis is {MAX_FEATURES:,}. "
+                f"X has {X.shape[1]:,} columns; the limit for this model is {most:,}. "
                 "Keep those that vary most."
             )
-        schema = Schema.learn(_dense(X))
+        schema = Schema.learn(dense(X))
         if not schema.columns:
             raise ValueError("X has no columns of measurements.")
         # Booleans and categories of numbers are read as numbers; other categories are refused then.
@@ -46,12 +46,12 @@ class MeasurementTable:
 
     def read(self, X: Table) -> np.ndarray:
         """Rows × features, NaN where missing."""
-        frame = _dense(X)
+        frame = dense(X)
         return np.column_stack([each.numbers(frame) for each in self.columns])
 
     def filled(self, X: Any, table: Table, values: np.ndarray) -> Any:
         """A copy of `X`, which was read as `table`, with its missing cells taken from `values`."""
-        frame = _dense(table).copy()
+        frame = dense(table).copy()
         for each, numbers in zip(self.columns, values.T, strict=True):
             if frame[each.name].hasnans:
                 frame[each.name] = _in_kind(numbers, each.kind, frame[each.name])
@@ -63,13 +63,11 @@ class MeasurementTable:
         return whole
 
 
-def _dense(X: Table) -> pd.DataFrame:
+def dense(X: Table) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame):
         return X
     rows, columns = X.shape
-    require_memory(
-        4 * 8 * rows * columns, "A dense copy of X", "Add its rows in parts with update()."
-    )
+    require_memory(4 * 8 * rows * columns, "A dense copy of X", "Use fewer rows at a time.")
     return pd.DataFrame(X.toarray())
 
 

@@ -1,0 +1,1 @@
+"""Classifiers for domains whose columns may differ."""

@@ -1,0 +1,200 @@
+"""From a frame whose domains fill different columns to one array per view, and on to classes."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+import xarray as xr
+from scipy.special import logsumexp
+from sklearn.utils import gen_batches
+
+from bayes_transfer.estimators.classifier import Classifier
+from bayes_transfer.estimators.domains import rows_by_domain
+from bayes_transfer.estimators.factors.table import MAX_FEATURES, dense
+from bayes_transfer.estimators.frames import Rows
+from bayes_transfer.estimators.labelling import spread_over
+from bayes_transfer.estimators.report import TransferReport
+from bayes_transfer.estimators.verdict import Evidence, report_evidence
+from bayes_transfer.estimators.views.evidence import METHOD, MOST_ROWS, Sample, judge, overview
+from bayes_transfer.estimators.views.view import View
+from bayes_transfer.inference.settings import ADVI, Settings
+from bayes_transfer.inference.structure import Structure
+
+PREDICTION_DRAWS = 200
+NO_VIEW = -1
+_CELLS_PER_BATCH = 2**21
+_JUDGED_DOMAINS, _JUDGED_ROWS = 5, 6
+
+
+@dataclass(frozen=True)
+class ViewRows:
+    """The training rows of one view. `values` are standardised, and `label` is -1 if missing."""
+
+    values: np.ndarray
+    label: np.ndarray
+    domain: np.ndarray
+
+    def labelled(self) -> "ViewRows":
+        known = self.label >= 0
+        return ViewRows(self.values[known], self.label[known], self.domain[known])
+
+
+class ViewClassifier(Classifier):
+    """Base of the classifiers whose domains need not have the same columns.
+
+    Each domain with labels has a view of its own: the columns that it fills. A model may instead
+    give all domains one view.
+    """
+
+    data_kind = "views"
+    _most_columns: ClassVar[int] = MAX_FEATURES
+
+    def transform(self, X: Any, *, domains: Any = None) -> np.ndarray:
+        """Each row's expected position in the space that the domains share."""
+        rows, draws = self._new_rows(X, None, domains), self._some_draws()
+        positions = np.zeros((len(rows), self._width))
+        for batch, view, values in self._batches(rows):
+            positions[batch] = self._positions(draws, view, values)
+        return positions
+
+    # What a model supplies. `draws` is one chain, and `values` are a view's standardised rows.
+
+    def _class_log_proba(self, draws: xr.Dataset, view: int, values: np.ndarray) -> np.ndarray:
+        """Draws × rows × classes."""
+        raise NotImplementedError
+
+    def _positions(self, draws: xr.Dataset, view: int, values: np.ndarray) -> np.ndarray:
+        """What `transform` returns."""
+        raise NotImplementedError
+
+    def _blind_features(self, data: list[ViewRows], target: int | None) -> list[np.ndarray]:
+        """What the model classifies each view's rows by, as found without the target's labels."""
+        raise NotImplementedError
+
+    def _has_one_view(self) -> bool:
+        return False
+
+    # The rest is the same for all.
+
+    def _encode(self, rows: Rows) -> list[ViewRows]:
+        X, label = dense(rows.X), self._learn_classes(rows.y)
+        if (label < 0).all():
+            raise ValueError("No row has a label.")
+        self._class_counts = np.bincount(label[label >= 0], minlength=len(self.classes_))
+        # The last entry stands for any domain first seen at prediction.
+        self._view_of = np.zeros(len(self.domains_) + 1, dtype=int)
+        if not self._has_one_view():
+            labelled = np.isin(np.arange(len(self._view_of)), rows.domain[label >= 0])
+            self._view_of = np.where(labelled, labelled.cumsum() - 1, NO_VIEW)
+        members = rows_by_domain(self._view_of[rows.domain])
+        if self._target in rows.domain[members.pop(NO_VIEW, [])]:
+            warnings.warn(
+                f"{type(self).__name__} needs labelled target rows, and there are none, so it will "
+                "predict the classes' frequencies. Without them, try ClassificationPPCA for the "
+                "same columns or HeterogeneousRBM for paired rows.",
+                stacklevel=2,
+            )
+        self._views = [View.learn(X.iloc[own], self._most_columns) for own in members.values()]
+        return [
+            ViewRows(view.read(X.iloc[own]), label[own], rows.domain[own])
+            for view, own in zip(self._views, members.values(), strict=True)
+        ]
+
+    def _auto_engine(self, data: list[ViewRows]) -> Settings:
+        # Products of weights curve these posteriors, and NUTS diverges even on a hundred rows.
+        return ADVI(draws=PREDICTION_DRAWS)
+
+    def _learn(self, data: list[ViewRows]) -> None:
+        self._width = self._positions(self._some_draws(), 0, data[0].values[:1]).shape[1]
+
+    def _structure(self, data: list[ViewRows]) -> Structure:
+        return Structure(identified=partial(self._log_odds_of_some_rows, data))
+
+    def _log_odds_of_some_rows(self, data: list[ViewRows], draws: xr.Dataset) -> xr.Dataset:
+        """Predictions are identified, whatever the symmetries. Small domains' are least certain."""
+        own_rows = [
+            (len(rows), view, each.values[spread_over(rows, min(len(rows), _JUDGED_ROWS))])
+            for view, each in enumerate(data)
+            for rows in rows_by_domain(each.domain).values()
+        ]
+        judged = sorted(own_rows, key=lambda each: each[0])[:_JUDGED_DOMAINS]
+        log_proba = np.concatenate([self._by_chain(draws, *each[1:]) for each in judged], axis=2)
+        row = np.arange(log_proba.shape[2])
+        log_odds = log_proba[..., row, row % len(self.classes_)] - log_proba.mean(axis=-1)
+        return xr.Dataset({"log_odds": (("chain", "draw", "row"), log_odds)})
+
+    def _log_proba(self, rows: Rows) -> np.ndarray:
+        frequencies = (self._class_counts + 1) / (self._class_counts + 1).sum()
+        log_proba, draws = np.tile(np.log(frequencies), (len(rows), 1)), self._some_draws()
+        for batch, view, values in self._batches(rows):
+            by_draw = self._class_log_proba(draws, view, values)
+            log_proba[batch] = logsumexp(by_draw, axis=0) - np.log(len(by_draw))
+        return log_proba
+
+    def _batches(self, rows: Rows) -> Iterator[tuple[np.ndarray, int, np.ndarray]]:
+        """The positions, view and values of all the rows that have a view."""
+        X, view_of_row = dense(rows.X), self._view_of.take(rows.domain, mode="clip")
+        size = max(1, _CELLS_PER_BATCH // (PREDICTION_DRAWS * len(self.classes_)))
+        for view, own in rows_by_domain(view_of_row).items():
+            if view == NO_VIEW:
+                continue
+            values = self._views[view].read(X.iloc[own])
+            if len(empty := own[np.isnan(values).all(axis=1)]):
+                raise ValueError(
+                    f"The row at position {empty[0]} has no value in any column of its domain, "
+                    f"such as {self._views[view].table.names[0]!r}. Is its domain right?"
+                )
+            yield from ((own[each], view, values[each]) for each in gen_batches(len(own), size))
+
+    def _some_draws(self) -> xr.Dataset:
+        posterior = self.idata_["posterior"].to_dataset()
+        step = max(1, posterior.sizes["chain"] * posterior.sizes["draw"] // PREDICTION_DRAWS)
+        chains = posterior.isel(draw=slice(None, None, step))
+        return xr.concat([chains.sel(chain=each, drop=True) for each in chains["chain"]], "draw")
+
+    def _by_chain(self, draws: xr.Dataset, view: int, values: np.ndarray) -> np.ndarray:
+        return np.array(
+            [self._class_log_proba(draws.sel(chain=each), view, values) for each in draws["chain"]]
+        )
+
+    def _observed(self, data: list[ViewRows]) -> np.ndarray:
+        return np.concatenate([each.labelled().label for each in data])
+
+    def _labelled_log_proba(self, data: list[ViewRows], draws: xr.Dataset) -> np.ndarray:
+        by_view = (self._by_chain(draws, v, each.labelled().values) for v, each in enumerate(data))
+        return np.concatenate(list(by_view), axis=2)
+
+    def _log_likelihood(self, data: list[ViewRows], draws: xr.Dataset) -> np.ndarray:
+        label = self._observed(data)
+        return self._labelled_log_proba(data, draws)[..., np.arange(len(label)), label]
+
+    def _replicate(
+        self, data: list[ViewRows], draws: xr.Dataset, rng: np.random.Generator
+    ) -> np.ndarray:
+        log_proba = self._labelled_log_proba(data, draws)
+        return (log_proba + rng.gumbel(size=log_proba.shape)).argmax(axis=-1)
+
+    def _report(self, target: int | None) -> TransferReport:
+        if target is not None:
+            name = self.domains_.tolist()[target]
+            return report_evidence(name, self._evidence(target), (METHOD,))
+        data = self._training_data("This report")
+        sizes = np.bincount(np.concatenate([each.labelled().domain for each in data]))
+        smallest = [each for each in np.argsort(sizes, kind="stable") if sizes[each]]
+        names = self.domains_[smallest[:_JUDGED_DOMAINS]]
+        return overview({name: self.transfer_report(name) for name in names})
+
+    def _evidence(self, target: int) -> Evidence:
+        data, samples = self._training_data("A report on another domain"), {}
+        judged = len(self.domains_) > 1 and any(target in each.labelled().domain for each in data)
+        blind = self._blind_features(data, target) if judged else [each.values for each in data]
+        for each, features in zip(data, blind, strict=True):
+            for domain, rows in rows_by_domain(np.where(each.label < 0, -1, each.domain)).items():
+                rows = self._rng().permutation(rows)[:MOST_ROWS]
+                samples[domain] = Sample(features[rows], each.label[rows], each.values[rows])
+        own = samples.pop(target, None)
+        sources = {self.domains_[domain]: each for domain, each in samples.items() if domain >= 0}
+        return judge(own, sources, len(self.classes_), one_classifier=self._has_one_view())
