@@ -31,7 +31,7 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Measurement
     Parameters
     ----------
     n_factors
-        The most factors that all domains together may use.
+        The most factors that all domains together may use: by default 10, or 6 with row masks.
 
     Attributes
     ----------

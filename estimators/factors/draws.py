@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayes_transfer.blocks.low_rank_gaussian import Conditional, condition
+from bayes_transfer.blocks.masked_factors import condition_masked
 from bayes_transfer.estimators.factors.moments import Units
 
 
@@ -85,15 +86,43 @@ class FactorDraws:
         """Each draw's number, each row's multiples of `direction`, and all that it implies."""
         for draw, widening in enumerate(1 + self.mean_doubt):
             scale = np.sqrt(widening) * self.scale[draw]
-            given = condition(
+            given = self._condition(
+                draw,
                 scale[:, None] * self.direction[draw],
                 widening * self.noise[draw],
                 values - self.mean[draw],
             )
             yield draw, given.scores * scale, given
 
+    def _condition(
+        self, draw: int, loadings: np.ndarray, noise: np.ndarray, centred: np.ndarray
+    ) -> Conditional:
+        return condition(loadings, noise, centred)
+
     def _deviations(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
-        n_draws, n_factors, n_features = self.direction.shape
-        scores = rng.normal(0, self.scale[:, None], (n_draws, n_rows, n_factors))
+        n_draws, n_features = self.noise.shape
+        scores = self._random_scores(n_rows, rng)
         noise = rng.normal(0, np.sqrt(self.noise)[:, None], (n_draws, n_rows, n_features))
         return scores @ self.direction + noise
+
+    def _random_scores(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
+        n_draws, n_factors = self.scale.shape
+        return rng.normal(0, self.scale[:, None], (n_draws, n_rows, n_factors))
+
+
+@dataclass(frozen=True)
+class MaskedDraws(FactorDraws):
+    """Each row has each factor with probability `rate`. `scale` is its sd over all rows."""
+
+    rate: np.ndarray
+
+    def _condition(
+        self, draw: int, loadings: np.ndarray, noise: np.ndarray, centred: np.ndarray
+    ) -> Conditional:
+        when_on = self.rate[draw] ** -0.5
+        given = condition_masked(when_on[:, None] * loadings, self.rate[draw], noise, centred)
+        return given._replace(scores=given.scores * when_on)
+
+    def _random_scores(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
+        scores, rate = super()._random_scores(n_rows, rng), self.rate[:, None]
+        return scores * (rng.random(scores.shape) < rate) / np.sqrt(rate)

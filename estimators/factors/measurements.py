@@ -19,8 +19,6 @@ from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.updating import Updatable
 from bayes_transfer.inference.limits import require_memory
 
-MAX_FACTORS = 100
-
 
 @dataclass(frozen=True)
 class Measured:
@@ -35,7 +33,7 @@ class Measured:
 class MeasurementModel(Updatable):
     """Keeps each domain's statistics, so that a saved model can take more rows."""
 
-    n_factors: int = 10
+    n_factors: int | None = None
 
     data_kind = "measurements"
     labels_needed = "none"
@@ -46,10 +44,19 @@ class MeasurementModel(Updatable):
         """A domain's standardised Gaussians, given its rows' count and mean. It may be new."""
         raise NotImplementedError
 
+    def _factor_counts(self) -> tuple[int, int]:
+        """The default for `n_factors`, and its limit."""
+        return 10, 100
+
+    @property
+    def _n_factors(self) -> int:
+        return self._factor_counts()[0] if self.n_factors is None else self.n_factors
+
     def _encode(self, rows: Rows) -> Measured:
-        if not isinstance(self.n_factors, Integral) or not 1 <= self.n_factors <= MAX_FACTORS:
+        limit = self._factor_counts()[1]
+        if not isinstance(self._n_factors, Integral) or not 1 <= self._n_factors <= limit:
             raise ValueError(
-                f"n_factors must be a whole number from 1 to {MAX_FACTORS}, not {self.n_factors!r}."
+                f"n_factors must be a whole number from 1 to {limit}, not {self.n_factors!r}."
             )
         self._table: MeasurementTable = MeasurementTable.learn(rows.X)
         self._moments: Moments = Moments.empty(0, len(self._table.columns))
@@ -70,10 +77,10 @@ class MeasurementModel(Updatable):
             raise ValueError(f"Columns {empty} have no values. Drop them.")
         self._n_missing += int(missing.sum())
         earlier = self._moments.widened(n_domains)
-        self._moments = add_rows(earlier, values, rows.domain, self.n_factors)
+        self._moments = add_rows(earlier, values, rows.domain, self._n_factors)
         self._units = Units.of(self._moments)
         standard = self._units.standardise(self._moments)
-        pilot = fit_pilot(standard.scatter, standard.count, self.n_factors)
+        pilot = fit_pilot(standard.scatter, standard.count, self._n_factors)
         return Measured(values, rows.domain, standard, pilot)
 
     def _gaussians(
@@ -120,7 +127,7 @@ class MeasurementModel(Updatable):
     def _resimulate(self, data: Measured, draw: xr.Dataset, rng: np.random.Generator) -> Measured:
         values = self._replicate_prior(data, draw, rng)[0, 0]
         empty = Moments.empty(*data.moments.mean.shape)
-        moments = self._units.standardise(add_rows(empty, values, data.domain, self.n_factors))
+        moments = self._units.standardise(add_rows(empty, values, data.domain, self._n_factors))
         return replace(data, values=values, moments=moments)
 
     def __sklearn_tags__(self) -> Tags:

@@ -94,5 +94,9 @@ class Units:
         # Rounding removes the last trace of the units, which would set a sampler on another path.
         return Moments(count, self.standard_means(moments).round(8), scatter.round(6))
 
+    def standard_rows(self, values: np.ndarray) -> np.ndarray:
+        """A column that never varies says nothing of the factors, and is NaN."""
+        return np.where(self.varies, (values - self.centre) / self.scale, np.nan).round(8)
+
     def standard_means(self, moments: Moments) -> np.ndarray:
         return np.where(moments.count[:, None] > 0, (moments.mean - self.centre) / self.scale, 0.0)

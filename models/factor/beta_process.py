@@ -21,16 +21,16 @@ Switches, factor scores and means are summed out.
 What transfers: the directions, and the scales, noise and means as far as the domains agree.
 When it hurts: where domains are identical, plain pooling is slightly better; and a few unusual
 target rows can switch a shared factor off.
-Deviations: the paper switches factors on row by row. Here a soft switch acts on a whole domain, so
-the beta hierarchy has one level; and means, scales and noise are partly pooled. A pilot fit to the
-same data sets anchor, spread, size and noise_spread. It holds the factors' rotation, which the
-likelihood barely identifies.
+Deviations: the paper switches factors on row by row, as row_masks.py does. Here a soft switch acts
+on a whole domain, so the beta hierarchy has one level; and means, scales and noise are partly
+pooled. A pilot fit to the same data sets anchor, spread, size and noise_spread. It holds the
+factors' rotation, which the likelihood barely identifies.
 
 Gupta, Phung & Venkatesh (2012). A Bayesian nonparametric joint factor model for learning shared
 and individual subspaces from multiple data sources.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -48,12 +48,22 @@ from bayes_transfer.estimators.factors.checks import identified, truncation
 from bayes_transfer.estimators.factors.draws import FactorDraws
 from bayes_transfer.estimators.factors.measurements import Measured
 from bayes_transfer.estimators.factors.moments import Moments
+from bayes_transfer.estimators.factors.noise import (
+    NOISE_FLOOR,
+    new_level,
+    new_noise,
+    noise_start,
+    noise_variance,
+)
+from bayes_transfer.estimators.frames import Rows
+from bayes_transfer.inference.checks import require_one_of, require_positive
 from bayes_transfer.inference.draws import flat_draws
+from bayes_transfer.inference.settings import ADVI, Settings
 from bayes_transfer.inference.structure import Exchangeable, Structure
+from bayes_transfer.models.factor import row_masks
+from bayes_transfer.models.factor.row_masks import TYPICAL_SHIFT, row_masked_factors
 
-ON_SPREAD, OFF_SCALE, NOISE_LEVEL_SPREAD, TYPICAL_SHIFT = 0.15, 0.4, 0.05, 0.2
-# Columns that copy one another would otherwise have no noise and an unbounded likelihood.
-NOISE_FLOOR = 1e-4
+ON_SPREAD, OFF_SCALE = 0.15, 0.4
 
 
 def beta_process_factors(
@@ -73,7 +83,6 @@ def beta_process_factors(
         anchor = pm.Data("anchor", anchors.direction, dims=("factor", "feature"))
         spread = pm.Data("spread", anchors.spread, dims="factor")
         size = pm.Data("size", anchors.scale, dims="factor")
-        noise_spread = pm.Data("noise_spread", anchors.noise_spread)
         mass = pm.Data("alpha_per_factor", alpha / len(coords["factor"]))
 
         direction = pm.Normal("direction", anchor, spread[:, None], dims=("factor", "feature"))
@@ -85,42 +94,24 @@ def beta_process_factors(
         switch = pm.math.stack([beta, 1 - beta], axis=-1)
         scale = pm.Mixture("scale", switch, [on, off], dims=("domain", "factor"))
 
-        typical_noise = pm.LogNormal("typical_noise", -1, 1)
-        by_feature = pm.LogNormal("feature_noise", pm.math.log(typical_noise), 0.3, dims="feature")
-        level = pm.StudentT("noise_level", nu=3, sigma=NOISE_LEVEL_SPREAD, dims="domain")
-        centre = pm.math.log(by_feature) + level[:, None]
-        # The same prior, sampled centred for a large domain and non-centred for a small one.
-        centring = _centring(count, noise_spread)
-        raw = pm.Normal("noise_raw", centring * centre, noise_spread, dims=("domain", "feature"))
-        noise = pm.math.exp(raw + (1 - centring) * centre)
-        noise = pm.Deterministic("noise", noise, dims=("domain", "feature"))
-
+        noise = noise_variance(moments.count, anchors.noise_spread)
         shift = pm.LogNormal("shift", np.log(TYPICAL_SHIFT), 1, dims="domain")
         # With the mean summed out, a domain's average has covariance Σ · widening / count.
         widening = 1 + count * shift**2
         offset = average * (pm.math.sqrt(count) * widening**-0.5)[:, None]
-        logp = low_rank_logp(direction, scale, noise**2 + NOISE_FLOOR, offset, scatter, count)
+        logp = low_rank_logp(direction, scale, noise, offset, scatter, count)
         pm.Potential("rows", logp - average.shape[1] / 2 * pm.math.log(widening).sum())
     return model
 
 
-def _centring(count: Any, noise_spread: Any) -> Any:
-    """How far each domain's own rows decide its noise, from 0 to 1."""
-    return 1 - 1 / (1 + 2 * count[:, None] * noise_spread**2)
-
-
 def _start(data: Measured, rng: np.random.Generator) -> dict[str, np.ndarray]:
     pilot, anchors = data.pilot, Anchors.of(data.pilot)
-    scale, noise = np.maximum(pilot.scale, SPARE_SCALE), np.sqrt(pilot.noise)
+    scale = np.maximum(pilot.scale, SPARE_SCALE)
     jitter = np.where(pilot.found, anchors.spread / 3, 1)
-    return {
+    return noise_start(pilot.noise, data.moments.count, anchors.noise_spread) | {
         "direction": rng.normal(pilot.direction, jitter[:, None]),
         "scale": scale,
         "full_scale": scale.max(axis=0),
-        "typical_noise": np.median(noise),
-        "feature_noise": noise,
-        "noise_level": np.zeros(len(scale)),
-        "noise_raw": _centring(data.moments.count, anchors.noise_spread) * np.log(noise),
     }
 
 
@@ -131,37 +122,68 @@ class BetaProcessFactorAnalysis(FactorModel):
     ----------
     alpha
         The mass of the beta process: the larger, the more factors a domain is expected to use.
+    masks
+        "domain" switches a factor on for a whole domain, at a cost that is free of the rows. "row"
+        switches it row by row, as the paper does, for at most 8 factors.
     """
 
     alpha: float = 30.0
+    masks: str = "domain"
 
     model_function = staticmethod(beta_process_factors)
     paper = "Gupta, Phung & Venkatesh (2012)"
 
+    def _encode_more(self, rows: Rows) -> Measured:
+        if self.masks == "row" and self._moments.count.any():
+            raise ValueError("Row masks need the earlier rows too, so fit again to all the rows.")
+        return super()._encode_more(rows)
+
+    def _factor_counts(self) -> tuple[int, int]:
+        require_one_of(self.masks, "masks", ("domain", "row"))
+        return (6, 8) if self.masks == "row" else super()._factor_counts()
+
+    def _model_function(self) -> Callable[..., pm.Model]:
+        return row_masked_factors if self.masks == "row" else beta_process_factors
+
     def _build(self, data: Measured) -> pm.Model:
-        if not 0 < self.alpha < np.inf:
-            raise ValueError(f"alpha must be a positive number, not {self.alpha!r}.")
-        return beta_process_factors(
-            data.moments,
-            Anchors.of(data.pilot),
-            alpha=self.alpha,
-            domains=self.domains_,
-            features=self._table.names,
+        require_positive(self.alpha, "alpha")
+        anchors = Anchors.of(data.pilot)
+        common = {"alpha": self.alpha, "domains": self.domains_, "features": self._table.names}
+        if self.masks == "domain":
+            return beta_process_factors(data.moments, anchors, **common)
+        values = self._units.standard_rows(data.values)
+        return row_masked_factors(
+            values,
+            data.domain,
+            n_factors=self._n_factors,
+            noise_spread=anchors.noise_spread,
+            **common,
         )
 
     def _structure(self, data: Measured) -> Structure:
         # Only the factors without an anchor can trade places.
-        groups = tuple(k if known else -1 for k, known in enumerate(data.pilot.found))
+        groups: tuple[int, ...] | None = tuple(
+            k if known else -1 for k, known in enumerate(data.pilot.found)
+        )
+        start = partial(_start, data)
+        if self.masks == "row":
+            groups, start = None, partial(row_masks.start, data, self._units)
         return Structure(
             exchangeable=(Exchangeable("factor", "direction", ("direction",), groups=groups),),
             identified=partial(identified, moments=data.moments, target=self._target),
-            start=partial(_start, data),
+            start=start,
             truncation=truncation,
         )
+
+    def _auto_engine(self, data: Measured) -> Settings:
+        # Row masks visit every row at every step, which is too slow for NUTS.
+        return ADVI() if self.masks == "row" else super()._auto_engine(data)
 
     def _domain_draws(
         self, draws: xr.Dataset, domain: int, count: float, mean: np.ndarray, at_most: int | None
     ) -> FactorDraws:
+        if self.masks == "row":
+            return row_masks.domain_draws(draws, domain, at_most, self._rng())
         if domain < draws.sizes["domain"]:
             own = draws.isel(domain=domain)
             scale, noise, shift = (
@@ -222,15 +244,11 @@ def _new_domain(
     draws: xr.Dataset, at_most: int | None, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The scale, noise and shift of a domain that was not in the model, from their priors."""
-    beta, full_scale, feature_noise, levels, noise = (
-        flat_draws(draws[name], at_most)
-        for name in ("beta", "full_scale", "feature_noise", "noise_level", "noise")
-    )
-    noise_spread = np.std(np.log(noise / feature_noise[:, None]) - levels[:, :, None])
+    beta, full_scale = (flat_draws(draws[name], at_most) for name in ("beta", "full_scale"))
     on, off = rng.lognormal(0, ON_SPREAD, beta.shape), np.abs(rng.normal(0, OFF_SCALE, beta.shape))
-    level = NOISE_LEVEL_SPREAD * rng.standard_t(3, (len(beta), 1))
+    level = new_level(len(beta), rng)
     return (
         full_scale * np.where(rng.random(beta.shape) < beta, on, off),
-        rng.lognormal(np.log(feature_noise) + level, noise_spread),
+        new_noise(draws, level, rng),
         rng.lognormal(np.log(TYPICAL_SHIFT), 1, len(beta)),
     )

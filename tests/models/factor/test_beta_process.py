@@ -8,7 +8,8 @@ from sklearn.decomposition import PCA
 import bayes_transfer as bt
 from bayes_transfer.blocks.factor_anchors import Anchors
 from bayes_transfer.estimators.factors.moments import Moments
-from bayes_transfer.models.factor.beta_process import NOISE_FLOOR, beta_process_factors
+from bayes_transfer.estimators.factors.noise import NOISE_FLOOR
+from bayes_transfer.models.factor.beta_process import beta_process_factors
 
 Model = bt.BetaProcessFactorAnalysis
 SHORT = bt.NUTS(draws=250, tune=200, chains=2)
