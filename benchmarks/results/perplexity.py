@@ -75,9 +75,8 @@ def lda_perplexity(split: bt.TransferSplit, rows: str, n_topics: int) -> np.ndar
     """`perplexity` under LDA fitted to the "source-only", "target-only" or "pooled" rows."""
     in_target = split.X[split.domain] == split.target
     kept = {"source-only": ~in_target, "target-only": in_target, "pooled": slice(None)}[rows]
-    X = split.X[kept].drop(columns=split.domain)
+    lda = partial(bt.LDAFeatures, domain=split.domain, new_domains="allow", random_state=0)
     fits = [
-        bt.LDAFeatures(n_topics=n_topics, alpha=alpha, eta=eta, random_state=0).fit(X)
-        for alpha, eta in PRIORS
+        lda(n_topics=n_topics, alpha=alpha, eta=eta).fit(split.X[kept]) for alpha, eta in PRIORS
     ]
     return min((perplexity(model, split) for model in fits), key=np.mean)
