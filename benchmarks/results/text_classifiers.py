@@ -29,6 +29,7 @@ from benchmarks.results.harness import Row, measure
 
 TITLE = "Classifying documents across domains"
 SELF_TRAINING_ROUNDS = 10
+UNCHECKED = "`check_bridge=False`"
 
 type Split = bt.TransferSplit
 
@@ -70,9 +71,9 @@ SOME_LABELS = {
 }
 
 
-def with_labels(split: Split, n_labels: int = 32) -> Split:
-    """The split with the labels of some target documents, which are then not scored."""
-    given, y = split.y_test.sample(n_labels, random_state=0), split.y.copy()
+def with_labels(split: Split) -> Split:
+    """The split with the labels of 16 target documents of each class, which are then not scored."""
+    given, y = split.y_test.groupby(split.y_test).sample(16, random_state=0), split.y.copy()
     y[given.index] = given
     kept = ~split.y_test.index.isin(given.index)
     return replace(split, y=y, X_test=split.X_test[kept], y_test=split.y_test[kept])
@@ -104,7 +105,7 @@ def rows() -> Iterator[Row]:
     pairs = [counted(fetch()) for fetch in reviews]
     for kind in models:
         yield row(kind, pairs, "Amazon, 12 pairs")
-    yield row(lda, pairs, "Amazon, 12 pairs", "`check_bridge=False`", check_bridge=False)
+    yield row(lda, pairs, "Amazon, 12 pairs", UNCHECKED, check_bridge=False)
     yield row(indexing, pairs[1::3] + pairs[2::3], "Amazon, the 8 pairs not used for defaults")
     apart = [counted(fetch(unlabelled=0.5), 5000) for fetch in reviews]
     yield row(indexing, apart, "Amazon, 12 pairs, 5,000 words, test not in the fit")
@@ -122,3 +123,9 @@ def rows() -> Iterator[Row]:
     few = list(map(with_labels, posts[1::3]))
     for kind in models:
         yield row(kind, few, "Newsgroups, 4 tasks, 32 target labels")
+
+    classes = ("comp", "rec", "sci", "talk")
+    both = [counted(bt.datasets.fetch_newsgroups(half, classes=classes)) for half in "AB"]
+    for kind in (indexing, bt.HIDC, lda):
+        yield row(kind, both, "Newsgroups, four classes, 2 tasks")
+    yield row(lda, both, "Newsgroups, four classes, 2 tasks", UNCHECKED, check_bridge=False)

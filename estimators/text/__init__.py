@@ -3,7 +3,6 @@
 from bayes_transfer.estimators.text.base import TopicEstimator, TopicModel
 from bayes_transfer.estimators.text.classifier import TopicClassifier
 from bayes_transfer.estimators.text.corpus import Corpus
-from bayes_transfer.estimators.text.options import require_count, require_positive
 from bayes_transfer.estimators.text.tokens import Values
 
 __all__ = [
@@ -12,6 +11,4 @@ __all__ = [
     "TopicEstimator",
     "TopicModel",
     "Values",
-    "require_count",
-    "require_positive",
 ]

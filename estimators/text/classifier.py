@@ -23,6 +23,7 @@ from bayes_transfer.estimators.text.reverse_validation import check_bridge
 from bayes_transfer.estimators.text.transfer import Bridge, Transfer
 from bayes_transfer.estimators.verdict import report_evidence
 from bayes_transfer.inference.checks import require_count, require_positive
+from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
 
 NEW_WORDS = "Words learned without labels"
 
@@ -90,7 +91,7 @@ class TopicClassifier(TopicEstimator, Classifier):
     def _one_topic_per_class(self, n_topics: int | None, without_labels: int) -> int:
         """The number of topics of a model in which, given labels, a topic is a class."""
         if n_topics is not None:
-            require_count(n_topics, "n_topics", least=2)
+            require_count(n_topics, "n_topics", least=2, most=MAX_TOPICS)
         if not self._classifies:
             return n_topics or without_labels
         if n_topics not in (None, len(self.classes_)):

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from bayes_transfer.inference.checks import require_count
+from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
+
+_PER_CLASS = (2, 2, 1)
 
 
 @dataclass(frozen=True)
@@ -22,9 +25,15 @@ class Concepts:
     homogeneous: int
     distinct: int
 
+    @classmethod
+    def of(cls, counts: tuple[int | None, int | None, int | None], n_classes: int) -> Self:
+        """These counts, with a kind's default for so many classes wherever one is None."""
+        pairs = zip(counts, _PER_CLASS, strict=True)
+        return cls(*(each * n_classes if count is None else count for count, each in pairs))
+
     def __post_init__(self) -> None:
         for kind, count in vars(self).items():
-            require_count(count, f"n_{kind}", least=0)
+            require_count(count, f"n_{kind}", least=0, most=MAX_TOPICS)
         require_count(self.shared, "n_identical + n_homogeneous", least=2)
 
     @property
@@ -50,13 +59,13 @@ class Concepts:
     def words_by_kind(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Each kind's part of … × domains × classes × words, from arrays or from PyMC variables."""
         apart = self.distinct / (self.shared + self.distinct)
-        A, phi = (1 - apart) * values["A"][..., None, :, :], values["phi"][..., None, :, :]
-        first, parts = self.identical, {}
+        A, phi, first, parts = (1 - apart) * values["A"], values["phi"], self.identical, {}
         if self.identical:
-            parts["identical"] = A[..., :first] @ phi[..., :first, :]
+            parts["identical"] = (A[..., :first] @ phi[..., :first, :])[..., None, :, :]
         if self.homogeneous:
             weights, psi = A[..., first:] / 2, values["psi"][..., : self.homogeneous, :]
-            parts["homogeneous"] = weights @ phi[..., first:, :] + weights @ psi
+            shared = weights @ phi[..., first:, :]
+            parts["homogeneous"] = shared[..., None, :, :] + weights[..., None, :, :] @ psi
         if self.distinct:
             weights = apart * values.get("B", np.ones((1, 1)))
             parts["distinct"] = weights @ values["psi"][..., self.homogeneous :, :]

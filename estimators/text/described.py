@@ -47,6 +47,7 @@ class DescribedClasses(TopicEstimator, Classifier):
     candidates: str | Collection[Hashable] = "auto"
 
     labels_needed = "source, and target if any"
+    required_options = ("attributes",)
     _per_document = ()
 
     def attribute_words(self, n: int = 10) -> pd.DataFrame:

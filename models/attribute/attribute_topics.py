@@ -42,6 +42,7 @@ from bayes_transfer.estimators.text.described import DescribedClasses
 from bayes_transfer.estimators.text.plain_topics import ALPHA, ETA
 from bayes_transfer.estimators.text.word_scores import class_table
 from bayes_transfer.inference.checks import require_count, require_positive
+from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
 from bayes_transfer.inference.structure import Structure
 
 FLOOR = 0.02
@@ -154,7 +155,7 @@ class AttributeTopicModel(DescribedClasses):
             require_positive(self.kappa, "kappa")
         data = super()._encode(rows)
         self._n_topics = self.attributes_.shape[1] if self.n_topics is None else self.n_topics
-        require_count(self._n_topics, "n_topics", least=2)
+        require_count(self._n_topics, "n_topics", least=2, most=MAX_TOPICS)
         return data
 
     def _build(self, data: Corpus) -> pm.Model:

@@ -130,15 +130,16 @@ class DualPLSA(TopicClassifier):
     ----------
     n_identical, n_homogeneous, n_distinct
         Concepts whose words and classes the domains share, whose classes alone, and neither.
+        None gives each class two, two and one.
     n_topics
         Without labels, the number of clusters: by default 8.
     alpha, eta
         Concentrations of documents' weights and concepts' words.
     """
 
-    n_identical: int = 8
-    n_homogeneous: int = 0
-    n_distinct: int = 0
+    n_identical: int | None = None
+    n_homogeneous: int | None = 0
+    n_distinct: int | None = 0
     n_topics: int | None = None
     alpha: float = ALPHA
     eta: float = 0.1
@@ -151,13 +152,12 @@ class DualPLSA(TopicClassifier):
     def concept_words(self, domain: Hashable = None) -> pd.DataFrame:
         """Words × kinds of concept: the share of a domain's tokens, by default the target's."""
         check_is_fitted(self)
-        return self._words_by_kind(
-            self._target if domain is None else self._domain_position(domain)
-        )
+        position = self._target if domain is None else self._domain_position(domain)
+        return self._words_by_kind(position)
 
     @property
     def _concepts(self) -> Concepts:
-        return Concepts(self.n_identical, self.n_homogeneous, self.n_distinct)
+        return Concepts.of((self.n_identical, self.n_homogeneous, self.n_distinct), self._n_topics)
 
     def _encode(self, rows: Rows) -> Corpus:
         require_positive(self.alpha, "alpha")
@@ -227,9 +227,9 @@ class DualPLSA(TopicClassifier):
 class CollaborativeDualPLSA(DualPLSA):
     """Dual PLSA in which every concept has its own words in each domain."""
 
-    n_identical: int = field(default=0, init=False)
-    n_homogeneous: int = 8
-    n_distinct: int = field(default=0, init=False)
+    n_identical: int | None = field(default=0, init=False)
+    n_homogeneous: int | None = None
+    n_distinct: int | None = field(default=0, init=False)
 
     paper = (
         "Zhuang et al. (2010), Collaborative dual-PLSA: mining distinction and commonality across "
@@ -240,9 +240,8 @@ class CollaborativeDualPLSA(DualPLSA):
 class HIDC(DualPLSA):
     """Dual PLSA with homogeneous, identical and distinct concepts."""
 
-    n_identical: int = 4
-    n_homogeneous: int = 4
-    n_distinct: int = 2
+    n_homogeneous: int | None = None
+    n_distinct: int | None = None
 
     paper = (
         "Zhuang, Luo, Yin, He & Shi (2013), Concept learning for cross-domain text classification: "

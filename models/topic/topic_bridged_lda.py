@@ -35,10 +35,11 @@ from bayes_transfer.blocks.links import sample_links
 from bayes_transfer.datasets.simulated_text import documents_split, planted_topics
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.frames import Rows
-from bayes_transfer.estimators.text import Corpus, require_positive
+from bayes_transfer.estimators.text import Corpus
 from bayes_transfer.estimators.text.class_topics import ClassTopics
 from bayes_transfer.estimators.text.plain_topics import ALPHA, ETA
 from bayes_transfer.estimators.text.word_scores import class_table
+from bayes_transfer.inference.checks import require_positive
 
 CLASS_PRIORS, PLAIN_PRIORS = (ALPHA, ETA), (0.1, 0.01)
 
@@ -139,7 +140,9 @@ class TopicBridgedLDA(ClassTopics):
     paper = "Wu & Chien (2010), A new topic-bridged model for transfer learning"
 
     def _encode(self, rows: Rows) -> Corpus:
-        require_positive(alpha=self.alpha, eta=self.eta, link_weight=self.link_weight)
+        for name in ("alpha", "eta", "link_weight"):
+            if getattr(self, name) is not None:
+                require_positive(getattr(self, name), name)
         return super()._encode(rows)
 
     def _lda(self, counts: sparse.csr_matrix, **parts: Any) -> pm.Model:
