@@ -241,8 +241,10 @@ def test_without_a_target_each_row_needs_its_domain(name):
 
 @every_predictor
 def test_x_and_y_with_conflicting_indexes_are_refused(name):
+    split = simulated(name)
+    y = split.X[split.domain] if split.y is None else split.y
     with pytest.raises(ValueError, match="different indexes"):
-        unfitted(name).fit(simulated(name).X, simulated(name).y[::-1])
+        unfitted(name).fit(split.X, y[::-1])
 
 
 @every_model
