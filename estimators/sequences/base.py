@@ -2,11 +2,13 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_transfer.estimators.base import TransferEstimator
+from bayes_transfer.estimators.frames import Rows, is_frame
 from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.estimators.verdict import Evidence, report_evidence
 
@@ -35,6 +37,18 @@ class SentenceEstimator(TransferEstimator):
     def _notes(self) -> tuple[str, ...]:
         return ()
 
+    def _training_rows(self, X: Any, y: Any, domains: Any) -> Rows:
+        return super()._training_rows(self._as_frame(X), _cells(y), domains)
+
+    def _new_rows(self, X: Any, y: Any = None, domains: Any = None) -> Rows:
+        return super()._new_rows(self._as_frame(X), _cells(y), domains)
+
+    def _as_frame(self, X: Any) -> Any:
+        """Sentences may also come by themselves, as a list or a Series."""
+        if isinstance(X, str):
+            raise ValueError("X must hold several sentences, or one in a list: [text].")
+        return X if is_frame(X) else pd.DataFrame({self.tokens: _cells(X)})
+
     def _report(self, target: int | None) -> TransferReport:
         shares, names = self._shares(), self.domains_.tolist()
         if target is None:
@@ -48,3 +62,8 @@ class SentenceEstimator(TransferEstimator):
         report = report_evidence(names[target], self._evidence(target, sources), self._notes())
         own = shares.iloc[target].to_frame("share")
         return replace(report, tables={"Reliance on what is shared": own} if sources else {})
+
+
+def _cells(rows: Any) -> Any:
+    """Nested lists as one cell for each row, which NumPy would read as a matrix or refuse."""
+    return np.fromiter(rows, object) if isinstance(rows, list | tuple | np.ndarray) else rows

@@ -137,7 +137,7 @@ class TaggingInput(SentenceEstimator):
     def _prior_outcome(self, X: Any) -> np.ndarray:
         if self.tag_sets:
             raise ValueError("With tag_sets, sample_prior needs y as well.")
-        tokens = read_tokens(as_table(X), self.tokens)
+        tokens = read_tokens(as_table(self._as_frame(X)), self.tokens)
         return np.fromiter(tokens.split(np.arange(len(tokens.values)) % 2), object)
 
     def _prior_outcomes(self, data: Tagged, draws: int) -> np.ndarray:

@@ -42,7 +42,7 @@ from bayes_transfer.inference.structure import Structure
 
 LEAST_SHARED_SD, LEAST_OWN_SD = 0.5, 0.3
 # Multiplications in a gradient, roughly.
-_MOST_WORK_FOR_NUTS = 50_000
+_MOST_WORK_FOR_NUTS = 20_000
 
 
 def hierarchical_crf(
@@ -86,8 +86,8 @@ def simulate(
     relatedness: float = 1.0,
     random_state: Any = None,
     *,
-    n_source: int = 25,
-    n_target: int = 6,
+    n_source: int = 10,
+    n_target: int = 5,
     n_tokens: int = 5,
 ) -> TransferSplit:
     """Two sources and a target with three tags, which tend to follow each other in a cycle.
@@ -98,8 +98,8 @@ def simulate(
     rng = np.random.default_rng(random_state)
     words, tags = np.array([*"abcdef", "blank"]), np.array(["X", "Y", "Z"])
     # The words' weights, then the transitions.
-    shared = 4 * np.vstack([np.eye(3), np.eye(3), np.zeros(3), np.eye(3)[[1, 2, 0]], [1, 0, 0]])
-    own = relatedness * shared + np.sqrt(1 - relatedness**2) * rng.normal(0, 2, shared.shape)
+    shared = 3 * np.vstack([np.eye(3), np.eye(3), np.zeros(3), np.eye(3)[[1, 2, 0]], [1, 0, 0]])
+    own = relatedness * shared + np.sqrt(1 - relatedness**2) * rng.normal(0, 1.5, shared.shape)
     sentences, paths = [], []
     for weights, size in ((shared, 2 * n_source), (own, n_target + 100)):
         word = rng.integers(len(words), size=size * n_tokens)
@@ -141,7 +141,7 @@ class HierarchicalCRF(Tagger):
     def _auto_engine(self, data: Tagged) -> Settings:
         n_tags = len(self.tags_)
         work = (data.features.nnz + len(data.tags.values) * n_tags) * n_tags + 10 * len(self._pair)
-        return NUTS() if work <= _MOST_WORK_FOR_NUTS else ADVI(draws=50)
+        return NUTS(tune=400, target_accept=0.92) if work <= _MOST_WORK_FOR_NUTS else ADVI(draws=50)
 
     def _shares(self) -> pd.DataFrame:
         """The shared part of the weights' prior variance, as domains × kinds of feature."""
