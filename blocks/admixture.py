@@ -44,6 +44,10 @@ def csr_inputs(counts: Any, group: Any = None) -> list[Any]:
     counts = sparse.csr_matrix(counts)
     if not (np.isfinite(counts.data) & (counts.data >= 0)).all():
         raise ValueError("admixture needs counts that are finite and not negative.")
+    if not counts.has_canonical_format:
+        # SciPy may later sort the caller's arrays in place, and some of them are borrowed.
+        counts = counts.copy()
+        counts.sum_duplicates()
     columns = counts.indices
     if group is not None:
         if np.shape(group) != counts.shape[:1] or np.min(group, initial=0) < 0:

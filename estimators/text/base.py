@@ -1,6 +1,6 @@
 """The base of the topic models: texts or counts in, topics out."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 from matplotlib.axes import Axes
+from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -18,7 +19,7 @@ from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.estimators.text import topic_report
 from bayes_transfer.estimators.text.corpus import Corpus
 from bayes_transfer.estimators.text.readable import ReadableTopics
-from bayes_transfer.estimators.text.tokens import by_table, log_probabilities
+from bayes_transfer.estimators.text.tokens import by_table, log_probabilities, taken
 from bayes_transfer.estimators.vocabulary import MAX_WORDS, Vocabulary
 from bayes_transfer.inference import cvb
 from bayes_transfer.inference.priors import with_priors
@@ -27,6 +28,7 @@ from bayes_transfer.inference.structure import Exchangeable, Structure
 
 # Draws under a small eta can underflow, and a word of probability 0 could not be folded in.
 _LEAST_PROBABILITY = 1e-14
+_NUMBERS_AT_ONCE = 100_000
 
 
 class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadableTopics):
@@ -55,7 +57,15 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Readable
 
     def transform(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """Each document's topic weights, with the topics held fixed. Rows sum to 1."""
-        return self._topic_weights(self._documents(X, domains))
+        rows = self._new_rows(X, None, domains)
+        if not sparse.issparse(rows.X):
+            return self._topic_weights(self._read(rows))
+
+        def of_block(at: np.ndarray) -> np.ndarray:
+            return self._topic_weights(self._read(Rows(rows.X[at], None, rows.domain[at])))
+
+        # A large matrix is never copied whole.
+        return self._by_blocks(of_block, len(rows))
 
     def fit_transform(self, X: Any, y: Any = None, *, domains: Any = None) -> np.ndarray:
         """`fit`, then `transform`, which never sees a document's label."""
@@ -122,8 +132,9 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Readable
         for name in self._per_domain:
             known[name] = np.concatenate([known[name], known[name].mean(axis=0, keepdims=True)])
         if "phi" in known:
-            known["phi"] = known["phi"].clip(min=_LEAST_PROBABILITY)
+            known["phi"] = _above_zero(known["phi"])
         if len(unused := np.setdiff1d(range(self._tables(known).shape[1]), self._topics)):
+            known["phi"] = known["phi"].copy(order="K")
             known["phi"][..., unused, :] = 0
         return known
 
@@ -172,6 +183,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Readable
             data, self._means(self._per_document) | self._shared_means, np.flatnonzero(fitted)
         )
         self._topics = self._shown_topics(data.lengths[fitted] @ theta)
+        self._known_in_float32  # noqa: B018 (scikit-learn wants transform to set no attribute)
         theta = self._in_use(theta)
         if not fitted.all():
             order = np.argsort(np.argsort(~fitted, kind="stable"))
@@ -203,10 +215,10 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Readable
     @cached_property
     def _mean_tables(self) -> np.ndarray:
         """The tables of the components in use, with one more for new domains if they differ."""
-        return self._tables(self._known())[:, self._topics].clip(min=_LEAST_PROBABILITY)
+        return _above_zero(taken(self._tables(self._known()), self._topics, axis=1))
 
     def _in_use(self, weights: np.ndarray) -> np.ndarray:
-        weights = weights.take(self._topics, axis=1)
+        weights = np.require(taken(weights, self._topics, axis=1), requirements="W")
         weights /= weights.sum(axis=1, keepdims=True)
         return weights
 
@@ -215,15 +227,37 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Readable
 
     def _fold_in(self, corpus: Corpus) -> np.ndarray:
         """New documents' weights of the components in use."""
-        return self._in_use(self._mixture(self._folded_values(corpus), corpus.domain))
+
+        def of_block(rows: np.ndarray) -> np.ndarray:
+            block = corpus[rows]
+            return self._in_use(self._mixture(self._folded_values(block), block.domain))
+
+        return self._by_blocks(of_block, len(corpus))
+
+    def _by_blocks(self, of_block: Callable[[np.ndarray], np.ndarray], n_rows: int) -> np.ndarray:
+        # Each block sets the tables up again, so large ones get large blocks.
+        known = sum(each.size for each in self._known_in_float32.values())
+        size = max(_NUMBERS_AT_ONCE, known // 8) // len(self._topics) + 1
+        first, *others = np.split(np.arange(n_rows), range(size, n_rows, size))
+        weights = of_block(first)
+        if others:
+            weights = np.pad(weights, [(0, n_rows - size), (0, 0)])
+        for rows in others:
+            weights[rows] = of_block(rows)
+        return weights
 
     def _folded_values(self, corpus: Corpus) -> dict[str, np.ndarray]:
         """The posterior means of new documents' own variables, beside the `_known` ones."""
-        model, known = self._model_of_new(corpus), self._known()
+        model, known = self._model_of_new(corpus), self._known_in_float32
         free = [each.name for each in model.free_RVs]
         own = [name for name in free if name not in known]
         model = with_priors(model, {k: v for k, v in (self.priors or {}).items() if k in own})
-        return known | cvb.fold_in(model, {name: known[name] for name in free if name in known})
+        held = {name: known[name] for name in free if name in known}
+        return self._known() | cvb.fold_in(model, held)
+
+    @cached_property
+    def _known_in_float32(self) -> dict[str, np.ndarray]:
+        return {name: value.astype(np.float32) for name, value in self._known().items()}
 
     def _model_of_new(self, corpus: Corpus) -> pm.Model:
         """The model of documents that are to be folded in."""
@@ -251,3 +285,7 @@ class TopicModel(TopicEstimator):
     def score(self, X: Any, y: Any = None, *, domains: Any = None) -> float:
         """The held-out log likelihood per token: minus the log of `perplexity`."""
         return -float(np.log(self.perplexity(X, domains=domains)))
+
+
+def _above_zero(table: np.ndarray) -> np.ndarray:
+    return table if table.min() >= _LEAST_PROBABILITY else table.clip(min=_LEAST_PROBABILITY)

@@ -43,7 +43,7 @@ class TokenModel(TransferEstimator):
     def _weights(self, data: Corpus, values: Values, documents: np.ndarray) -> np.ndarray:
         """The topic weights of some fitted documents, after any leading axes of the `values`."""
         fitted = self._fitted(data)
-        return self._mixture(values, data.domain[fitted])[..., fitted.cumsum()[documents] - 1, :]
+        return taken(self._mixture(values, data.domain[fitted]), fitted.cumsum()[documents] - 1, -2)
 
     def _identified(self, data: Corpus, draws: xr.Dataset) -> xr.Dataset:
         """For some words, the chance that two tokens of one document are both that word."""
@@ -116,6 +116,12 @@ def log_probabilities(
     theta: np.ndarray, phi: np.ndarray, documents: np.ndarray, words: np.ndarray
 ) -> np.ndarray:
     return np.log(cell_probabilities(theta, np.ascontiguousarray(phi.T), documents, words))
+
+
+def taken(array: np.ndarray, positions: np.ndarray, axis: int) -> np.ndarray:
+    """`array.take`, but the array itself where that would be a copy of it."""
+    whole = np.array_equal(positions, np.arange(array.shape[axis]))
+    return array if whole else array.take(positions, axis)
 
 
 def _rows_by_table(tables: np.ndarray, domain: np.ndarray) -> dict[int, np.ndarray]:

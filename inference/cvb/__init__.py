@@ -17,7 +17,7 @@ from bayes_transfer.blocks.admixture_passes import Mapper
 from bayes_transfer.inference.cvb.factors import Simplex
 from bayes_transfer.inference.cvb.graph import Arrays
 from bayes_transfer.inference.cvb.merges import Merger
-from bayes_transfer.inference.cvb.posterior import draw, means, parameters
+from bayes_transfer.inference.cvb.posterior import draw, mean_of, means, parameters, parameters_of
 from bayes_transfer.inference.cvb.sweeps import REFRESH_EVERY, Sweeper
 from bayes_transfer.inference.draws import Draws
 from bayes_transfer.inference.progress import progress_bar
@@ -62,9 +62,10 @@ def fold_in(model: pm.Model, known: Arrays, sweeps: int | None = None) -> dict[s
         for _ in range(sweeps or usual):
             sweeper.sweep()
     sweeper.likelihood.passes.clear()
-    variational = parameters(model, sweeper)
-    del sweeper
-    return means(variational)
+    return {
+        name: mean_of(parameters_of(name, sweeper), variable.family)
+        for name, variable in sweeper.variables.items()
+    }
 
 
 def _iterate(

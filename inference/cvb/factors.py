@@ -36,10 +36,11 @@ class Simplex:
         loops.normalise(self._by_simplex)
 
     def set_prior(self, prior: np.ndarray) -> None:
+        """A prior without axes is the same for every entry, which is faster."""
         self.prior = prior.reshape((1,) * (len(self.shape) - prior.ndim) + prior.shape)
         # The loops take lines along the slowest axis, and for each a line of the prior.
         stored = self.prior.transpose(self._order)
-        n_lines, *line = self._point.shape if prior.size > 1 else (1,) * stored.ndim
+        n_lines, *line = self._point.shape if prior.ndim else (1,) * stored.ndim
         table = np.require(np.broadcast_to(stored, (len(stored), *line)), np.float32, "CW")
         self._table = table.reshape(len(stored), -1)
         self._lines = np.arange(n_lines) % len(stored) if self.rows is None else self.rows
@@ -81,9 +82,9 @@ class Simplex:
 
         Second comes the same, weighted by a typical token's part in each count.
         """
-        lines = (each.reshape(len(self._lines), -1) for each in (self._counts, self._own))
+        lines = (each.reshape(len(self._lines) or 1, -1) for each in (self._counts, self._own))
         sums = loops.tables_per_weight(self._table, self._lines, *lines)
-        shape = (-1, *self._point.shape[1:])
+        shape = (len(self._table), *self._point.shape[1:])
         return [self._summed(self._shaped(each.reshape(shape))) for each in sums]
 
     def loss(self, prior: np.ndarray) -> np.ndarray:
@@ -100,7 +101,11 @@ class Simplex:
 
     def _summed(self, array: np.ndarray) -> np.ndarray:
         """The array summed over the axes along which the prior is broadcast."""
-        axes = tuple(np.flatnonzero(np.greater(array.shape, self.prior.shape)))
+        axes = tuple(
+            np.flatnonzero(
+                np.not_equal(array.shape, self.prior.shape) & np.equal(self.prior.shape, 1)
+            )
+        )
         return array.sum(axis=axes, keepdims=True) if axes else array
 
     def _shaped(self, stored: np.ndarray) -> np.ndarray:

@@ -77,7 +77,7 @@ class Hierarchy:
         ones = [np.ones(shape, np.float32) for shape in self._priors.shapes]
         for name, slope in self._priors.gradients(points, ones).items():
             if isinstance(factors[name], Simplex) and not np.allclose(
-                slope, slope[..., :1], rtol=1e-2, atol=1e-3 * slope.max()
+                slope, slope[..., :1], rtol=1e-2, atol=1e-3 * slope.max(initial=0)
             ):
                 refuse(f"the total concentration of a child of {name!r} changes with {name!r}")
 

@@ -21,33 +21,40 @@ _LEAST_LOG = -60
 
 def parameters(model: pm.Model, sweeper: Sweeper) -> xr.Dataset:
     """Concentrations and points; a Beta's or a Gamma's alpha and beta along the dim "parameter"."""
-    plain, pairs = {}, {}
-    for name, factor in sweeper.factors.items():
-        variable = sweeper.variables[name]
-        if variable.family == POINT:
-            (plain[name],) = Functions([variable.value], sweeper.variables)(sweeper.points)
-        elif variable.family == DIRICHLET:
-            plain[name] = factor.parameters()
-        else:
-            pairs[name] = np.moveaxis(factor.parameters(), -1, 0)
+    plain: dict[str, np.ndarray] = {}
+    pairs: dict[str, np.ndarray] = {}
+    for name, variable in sweeper.variables.items():
+        (pairs if variable.family in (BETA, GAMMA) else plain)[name] = parameters_of(name, sweeper)
     dataset = as_dataset(model, plain, leading=())
     dataset.update(as_dataset(model, pairs, leading=("parameter",)))
-    for label, variable in dataset.items():
-        variable.attrs["family"] = sweeper.variables[str(label)].family
+    for label, values in dataset.items():
+        values.attrs["family"] = sweeper.variables[str(label)].family
     return dataset.assign_attrs(merged_away=sorted(map(int, sweeper.likelihood.retired)))
+
+
+def parameters_of(name: str, sweeper: Sweeper) -> np.ndarray:
+    variable = sweeper.variables[name]
+    if variable.family == POINT:
+        return Functions([variable.value], sweeper.variables)(sweeper.points)[0]
+    values = sweeper.factors[name].parameters()
+    return values if variable.family == DIRICHLET else np.moveaxis(values, -1, 0)
 
 
 def means(variational: xr.Dataset) -> dict[str, np.ndarray]:
     """Each variable's posterior mean."""
-    found = {}
-    for name, variable in variational.items():
-        values, family = variable.to_numpy().astype(float), variable.attrs["family"]
-        if family == DIRICHLET:
-            values /= values.sum(axis=-1, keepdims=True)
-        elif family != POINT:
-            values = values[0] / (values.sum(axis=0) if family == BETA else values[1])
-        found[str(name)] = values
-    return found
+    return {
+        str(name): mean_of(variable.to_numpy(), variable.attrs["family"])
+        for name, variable in variational.items()
+    }
+
+
+def mean_of(values: np.ndarray, family: str) -> np.ndarray:
+    values = values.astype(float)
+    if family == DIRICHLET:
+        values /= values.sum(axis=-1, keepdims=True)
+    elif family != POINT:
+        values = values[0] / (values.sum(axis=0) if family == BETA else values[1])
+    return values
 
 
 def draw(

@@ -181,5 +181,5 @@ class Sweeper:
         factor = Simplex(np.broadcast_to(point, shape), order, self.hierarchy.rows.get(name))
         if name not in self.hierarchy.children:
             prior = variable.prior.data
-            factor.set_prior(prior.flat[:1] if prior.min() == prior.max() else prior)
+            factor.set_prior(prior.min() if prior.min() == prior.max() else prior)
         return factor

@@ -95,3 +95,12 @@ def test_each_group_of_rows_uses_its_own_table():
     probabilities = np.einsum("ik,ikw->iw", theta, tables[group])
     assert found == pytest.approx((counts * np.log(probabilities)).sum())
     assert np.isnan(admixture(theta, tables[:2], counts, group).eval(mode="FAST_COMPILE"))
+
+
+def test_sorting_the_counts_later_changes_nothing():
+    theta, phi, counts = problem(4)
+    unsorted = sparse.csr_matrix(counts)[:, ::-1]
+    value = admixture(theta, phi[None], unsorted, np.zeros(30, int))
+    unsorted.sort_indices()
+    expected = (counts[:, ::-1] * np.log(theta @ phi)).sum()
+    assert value.eval(mode="FAST_COMPILE") == pytest.approx(expected)

@@ -96,7 +96,7 @@ def test_halves_are_a_fair_split_of_the_tokens():
         (TEXTS, {"text": "body"}, "no column 'body'"),
         (COUNTS, {"text": "word0"}, "must hold text"),
         (TEXTS[1:3], {"text": "text"}, "no words"),
-        (COUNTS, {"n_topics": 10**6}, "at most 2,048"),
+        (COUNTS, {"n_topics": 10**6}, "to 2,048"),
         (COUNTS, {"alpha": 0}, "alpha must be"),
     ],
 )

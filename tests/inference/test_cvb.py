@@ -193,6 +193,13 @@ def test_a_gathered_prior_equals_the_dense_one():
         np.testing.assert_allclose(found, dense[name], rtol=0.01)
 
 
+def test_a_child_with_one_entry_is_certain():
+    with pm.Model() as model:
+        phi = pm.Dirichlet("phi", 2 * pm.Dirichlet("base", [1.0]), shape=(K, 1))
+        pm.Potential("words", admixture(THETA, phi, COUNTS[:, :1]))
+    np.testing.assert_allclose(cvb.means(parameters(model))["phi"], 1)
+
+
 def test_points_reach_the_mode_of_the_unconstrained_posterior():
     y = np.random.default_rng(3).normal(300, 20, 12)
     with pm.Model() as model:

@@ -124,3 +124,8 @@ def test_gradient_engines_find_the_same_components():
 def test_input_that_does_not_suit_the_emission_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         fitted(**options)
+
+
+def test_one_cloud_of_points_is_one_component():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    assert bt.HDP(emission="gaussian", random_state=0).fit(X).n_active_topics_ == 1
