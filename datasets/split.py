@@ -1,5 +1,6 @@
 """The record that every loader and simulator returns."""
 
+import html
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
@@ -42,6 +43,14 @@ class TransferSplit:
     def arguments(self) -> dict[str, Any]:
         """Keywords that describe these data to an estimator: `Model(**split.arguments)`."""
         return {"domain": self.domain, "target": self.target, **self.options}
+
+    def _repr_html_(self) -> str:
+        sizes, _, description = repr(self).partition("\n")
+        rows = self.X.head(3).iloc[:, :12]
+        rows = rows if self.y is None else rows.assign(**{"(y)": self.y.head(3).to_numpy()})
+        shown = rows.map(lambda cell: f"{cell:.4g}" if isinstance(cell, float) else str(cell)[:60])
+        text = f"<pre>{html.escape(sizes)}</pre><p>{html.escape(description)}</p>"
+        return f"<div>{text}{shown.to_html(border=0)}</div>"
 
     def __repr__(self) -> str:
         return (

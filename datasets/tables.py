@@ -92,6 +92,29 @@ def load_verbal_aggression(
     )
 
 
+def film_tastes_table() -> pd.DataFrame:
+    """Whether each of 21 random MovieLens users gave a film four stars or more.
+
+    The features are 12 genres, and the quarter in which the film lies by its year, and by its
+    audience and mean rating among all the other users. The terms are those of `load_movielens`.
+    """
+    ratings = r_table("dslabs", "movielens").dropna(subset="year")
+    sizes = ratings["userId"].value_counts().sort_index()
+    chosen = ratings["userId"].isin(sizes[sizes.between(132, 400)].sample(21, random_state=0).index)
+    rows, others = ratings[chosen], ratings[~chosen].groupby("movieId")["rating"]
+    numbers = {
+        "year": rows["year"],
+        "audience": rows["movieId"].map(others.size()).fillna(0),
+        "standing": rows["movieId"].map(others.mean()).fillna(ratings["rating"][~chosen].mean()),
+    }
+    genres = rows["genres"].str.get_dummies()
+    return genres[genres.sum().nlargest(12).index].assign(
+        **{name: pd.qcut(values, 4, labels=False) for name, values in numbers.items()},
+        person=rows["userId"],
+        likes=rows["rating"] >= 4,
+    )
+
+
 def contraception_table() -> pd.DataFrame:
     """All 1,934 women."""
     return r_table("mlmRev", "Contraception")[["district", "livch", "age", "urban", "use"]]

@@ -12,7 +12,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
-from bayes_transfer.estimators import arviz_groups, diagram, plots, saving
+from bayes_transfer.estimators import arviz_groups, diagram, display, plots, saving
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.intake import Intake
 from bayes_transfer.estimators.report import TransferReport
@@ -283,6 +283,9 @@ class TransferEstimator(Intake):
         return {
             name for name in vars(self) if isinstance(getattr(kind, name, None), cached_property)
         }
+
+    def _html_repr(self) -> str:
+        return display.as_html(self)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "idata_" in vars(self)

@@ -23,10 +23,8 @@ from sklearn.naive_bayes import CategoricalNB
 
 import bayes_transfer as bt
 from bayes_transfer import evaluation
-from bayes_transfer.datasets.packaged import r_table
 
-N_PEOPLE, N_GENRES, N_BANDS = 21, 12, 4
-LEAST_RATINGS, MOST_RATINGS = 132, 400
+N_GENRES, N_BANDS = 12, 4
 PROTOCOL: dict[str, Any] = {
     "domain": "person",
     "sizes": (2, 4, 8, 16, 32),
@@ -36,27 +34,6 @@ PROTOCOL: dict[str, Any] = {
 }
 COUPLINGS = ("symmetric", "mixture")
 ALONE, FLAT = "target only", "flat"
-
-
-def tastes() -> tuple[pd.DataFrame, pd.Series]:
-    """Genres, and bands of each film's year, audience and standing among all the other users."""
-    ratings = r_table("dslabs", "movielens").dropna(subset="year")
-    sizes = ratings["userId"].value_counts().sort_index()
-    people = (
-        sizes[sizes.between(LEAST_RATINGS, MOST_RATINGS)].sample(N_PEOPLE, random_state=0).index
-    )
-    chosen = ratings["userId"].isin(people)
-    rows, others = ratings[chosen], ratings[~chosen].groupby("movieId")["rating"]
-    numbers = {
-        "year": rows["year"],
-        "audience": rows["movieId"].map(others.size()).fillna(0),
-        "standing": rows["movieId"].map(others.mean()).fillna(ratings["rating"][~chosen].mean()),
-    }
-    genres = rows["genres"].str.get_dummies()
-    X = genres[genres.sum().nlargest(N_GENRES).index].assign(
-        **{name: pd.qcut(values, N_BANDS, labels=False) for name, values in numbers.items()}
-    )
-    return X.assign(person=rows["userId"]), rows["rating"] >= 4
 
 
 def models() -> dict[str, Any]:
@@ -131,8 +108,9 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=8)
     parser.add_argument("--output", type=Path, default=Path("docs"))
     arguments = parser.parse_args()
-    X, y = tastes()
-    print(f"{len(X):,} ratings by {N_PEOPLE} people")
+    X = bt.datasets.film_tastes_table()
+    y = X.pop("likes")
+    print(f"{len(X):,} ratings by {X['person'].nunique()} people")
     first_figure(X, y, 2 * arguments.repeats, arguments.output / "rosenstein-curves.png")
     second_figure(
         X, y, arguments.pairs, arguments.repeats, arguments.output / "rosenstein-pairs.png"
