@@ -13,6 +13,8 @@ _HOMES = {
     "NUTS": "inference.settings",
     "InferenceWarning": "inference.diagnostics",
     "Structure": "inference.structure",
+    "Exchangeable": "inference.structure",
+    "diagram": "estimators.diagram",
     "fit_model": "inference.runner",
     "posterior_as_prior": "inference.handover",
     "TransferSplit": "datasets",

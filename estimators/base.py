@@ -12,7 +12,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
-from bayes_transfer.estimators import arviz_groups, diagram, display, plots, saving
+from bayes_transfer.estimators import arviz_groups, display, plots, saving
+from bayes_transfer.estimators.diagram import diagram
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.intake import Intake
 from bayes_transfer.estimators.report import TransferReport
@@ -126,7 +127,7 @@ class TransferEstimator(Intake):
 
     def diagram(self, ax: Axes | None = None) -> Axes:
         """Draw the model's plate diagram."""
-        return diagram.draw(self.model_, ax)
+        return diagram(self.model_, ax)
 
     def to_arviz(self, draws: int = 1000) -> xr.DataTree:
         """`idata_` with pointwise log likelihood, and prior and posterior predictions.

@@ -15,7 +15,7 @@ _COLUMN, _ROW = 1.55, 1.35
 _HALF_NODE = np.array([0, 0.17])
 
 
-def draw(model: pm.Model, ax: Axes | None = None) -> Axes:
+def diagram(model: pm.Model, ax: Axes | None = None) -> Axes:
     """Variables below their parents, with a plate round neighbours that share their dims."""
     shown = [each.name for each in (*model.basic_RVs, *model.deterministics, *model.potentials)]
     graph = ModelGraph(model).make_compute_graph()
