@@ -9,6 +9,9 @@ Each side is run to its own stopping rule, and then on a ladder of shorter budge
 mark is the worse of the two final errors plus 0.5%, and a side's time is that of its first run to
 reach the mark, from the data frame to the filled frame. We use ADVI with 4 draws. The ladders run
 in processes that have fitted once; the first fit of a process is reported apart.
+
+A first fit also loads code: for us LLVM, numba's tables and the compiled graph. So peak memory is
+given twice: beyond the imports, and beyond a first fit to 100 rows of 12 columns.
 """
 
 import contextlib
@@ -57,7 +60,9 @@ def run(cores: int, seeds: int) -> list[Comparison]:
     for name, frame in {"personality survey": survey, "digit images": images}.items():
         work = f"Factor analysis, {name}"
         ours = [isolated(_ours, frame, seed, OUR_STEPS, cores=cores) for seed in range(seeds)]
-        theirs = [isolated(_mofa, frame, seed, cores=cores) for seed in range(seeds)]
+        theirs = [
+            isolated(_mofa, frame, seed, THEIR_ITERATIONS, cores=cores) for seed in range(seeds)
+        ]
         by_seed = [_measures(we, they) for we, they in zip(ours, theirs, strict=True)]
         first, *others = (
             _row(work, measure, [each[measure] for each in by_seed]) for measure in by_seed[0]
@@ -66,6 +71,10 @@ def run(cores: int, seeds: int) -> list[Comparison]:
             statistics.median(side.megabytes for side in sides) for sides in (ours, theirs)
         )
         rows += [replace(first, goal=2, our_memory=our_memory, their_memory=their_memory), *others]
+        loaded = [
+            isolated(_memory_once_loaded, side, frame, cores=cores) for side in (_ours, _mofa)
+        ]
+        rows.append(_row(work, "peak memory once code is loaded (MB)", [tuple(loaded)]))
     cold_start = [(cold.first.seconds, side.first.seconds) for side in theirs]
     return [*rows, _row(work, "first fit of a process, cold cache (s)", cold_start)]
 
@@ -75,6 +84,13 @@ def _frame(load: Callable[..., bt.TransferSplit]) -> pd.DataFrame:
     return pd.concat([split.X, split.X_test], ignore_index=True).rename(
         columns={split.domain: "domain"}
     )
+
+
+def _memory_once_loaded(side: Callable[..., Side], frame: pd.DataFrame) -> float:
+    few = frame.sample(100, random_state=0)
+    side(few.drop(columns="domain").iloc[:, 9:21].assign(domain=np.arange(100) % 2), 0, ())
+    # Allocators take memory a megabyte or so at a time.
+    return max(side(frame, 0, ()).megabytes, 1.0)
 
 
 def _measures(we: Side, they: Side) -> dict[str, tuple[float, float]]:
@@ -103,7 +119,7 @@ def _ours(frame: pd.DataFrame, seed: int, budgets: tuple[int | None, ...]) -> Si
     return _measure(fill, frame, seed, budgets)
 
 
-def _mofa(frame: pd.DataFrame, seed: int) -> Side:
+def _mofa(frame: pd.DataFrame, seed: int, budgets: tuple[int | None, ...]) -> Side:
     from mofapy2.run.entry_point import entry_point
 
     def fill(gappy: pd.DataFrame, iterations: int | None) -> pd.DataFrame:
@@ -124,7 +140,7 @@ def _mofa(frame: pd.DataFrame, seed: int) -> Side:
         centred = pd.DataFrame(signal, pd.concat(groups).index, values.columns) * sd
         return values.fillna(centred + values.groupby(gappy["domain"]).transform("mean"))
 
-    return _measure(fill, frame, seed, THEIR_ITERATIONS)
+    return _measure(fill, frame, seed, budgets)
 
 
 def _measure(

@@ -42,6 +42,7 @@ import xarray as xr
 
 from bayes_transfer.blocks.factor_anchors import SPARE_SCALE, Anchors
 from bayes_transfer.blocks.low_rank_gaussian import low_rank_logp
+from bayes_transfer.blocks.soft_switch import OFF_SCALE, ON_SPREAD, SoftSwitch
 from bayes_transfer.datasets import TransferSplit, split_domains
 from bayes_transfer.estimators.factors.base import FactorModel
 from bayes_transfer.estimators.factors.checks import identified, truncation
@@ -63,8 +64,6 @@ from bayes_transfer.inference.structure import Exchangeable, Structure
 from bayes_transfer.models.factor import row_masks
 from bayes_transfer.models.factor.row_masks import TYPICAL_SHIFT, row_masked_factors
 
-ON_SPREAD, OFF_SCALE = 0.15, 0.4
-
 
 def beta_process_factors(
     moments: Moments,
@@ -76,7 +75,7 @@ def beta_process_factors(
 ) -> pm.Model:
     """`moments` holds each domain's count, mean and scatter, of standardised columns."""
     coords = {"domain": domains, "feature": features, "factor": range(len(anchors.scale))}
-    with pm.Model(coords=coords) as model:
+    with pm.Model(coords=coords, check_bounds=False) as model:
         count = pm.Data("count", moments.count, dims="domain")
         average = pm.Data("average", moments.mean, dims=("domain", "feature"))
         scatter = pm.Data("scatter", moments.scatter)
@@ -88,11 +87,7 @@ def beta_process_factors(
         direction = pm.Normal("direction", anchor, spread[:, None], dims=("factor", "feature"))
         beta = pm.Beta("beta", mass, 1, dims="factor")
         full_scale = pm.LogNormal("full_scale", pm.math.log(size), 1, dims="factor")
-        # "Off" reaches up to "on", so that no valley lies between them for a sampler to cross.
-        on = pm.LogNormal.dist(pm.math.log(full_scale), ON_SPREAD)
-        off = pm.HalfNormal.dist(OFF_SCALE * full_scale)
-        switch = pm.math.stack([beta, 1 - beta], axis=-1)
-        scale = pm.Mixture("scale", switch, [on, off], dims=("domain", "factor"))
+        scale = SoftSwitch("scale", beta, full_scale, dims=("domain", "factor"))
 
         noise = noise_variance(moments.count, anchors.noise_spread)
         shift = pm.LogNormal("shift", np.log(TYPICAL_SHIFT), 1, dims="domain")

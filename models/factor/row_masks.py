@@ -57,7 +57,7 @@ def row_masked_factors(
     count = np.bincount(domain, minlength=len(domains))
     order = np.lexsort((*np.packbits(np.isnan(values), axis=1).T, domain))
     coords = {"domain": domains, "feature": features, "factor": range(n_factors)}
-    with pm.Model(coords=coords) as model:
+    with pm.Model(coords=coords, check_bounds=False) as model:
         cells = pm.Data("cells", np.nan_to_num(values[order]))
         gaps, bounds = (
             pm.Data("gaps", np.isnan(values[order])),
