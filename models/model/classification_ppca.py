@@ -26,6 +26,7 @@ from bayes_transfer.models.prior.latent_probit import LatentProbitClassifier
 class ClassificationPPCA(LatentProbitClassifier):
     """Classifies an unlabelled target with its sources' columns, by factors learned from both."""
 
+    n_factors: int = 40
     share_loadings: bool = field(default=True, init=False)
     sparse: bool = field(default=False, init=False)
 

@@ -50,7 +50,7 @@ from bayes_transfer.estimators.views.view import padded
 from bayes_transfer.inference.checks import require_count
 from bayes_transfer.inference.structure import Structure
 
-MAX_FACTORS = 50
+MAX_FACTORS = 100
 
 
 def latent_probit(rows: Labelled, pilots: Pilots, *, n_axes: int, sparse: bool) -> pm.Model:
