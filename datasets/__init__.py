@@ -40,7 +40,13 @@ from bayes_transfer.datasets.multitask import (
 )
 from bayes_transfer.datasets.networks import fetch_movielens_networks, fetch_newsgroup_replies
 from bayes_transfer.datasets.parallel import fetch_parallel_ud, parallel_ud_table
-from bayes_transfer.datasets.ratings import fetch_movielens, load_movielens, movielens_table
+from bayes_transfer.datasets.ratings import (
+    fetch_movielens,
+    fetch_movielens_100k,
+    load_movielens,
+    movielens_100k_table,
+    movielens_table,
+)
 from bayes_transfer.datasets.sentences import (
     crossner_table,
     fetch_crossner,
@@ -84,6 +90,7 @@ __all__ = [
     "fetch_ilea_schools",
     "fetch_landmine",
     "fetch_movielens",
+    "fetch_movielens_100k",
     "fetch_movielens_networks",
     "fetch_multiple_features",
     "fetch_newsgroup_replies",
@@ -113,6 +120,7 @@ __all__ = [
     "load_theophylline",
     "load_tweets",
     "load_verbal_aggression",
+    "movielens_100k_table",
     "movielens_table",
     "multiple_features_table",
     "newsgroups_table",

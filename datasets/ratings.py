@@ -1,5 +1,6 @@
 """Film ratings, with genres as domains."""
 
+import csv
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,12 @@ MOVIELENS = Download(
     "https://files.grouplens.org/datasets/movielens/ml-latest-small.zip",
     "696d65a3dfceac7c45750ad32df2c259311949efec81f0f144fdfb91ebc9e436",
     rows=100_836,
+)
+MOVIELENS_100K = Download(
+    "movielens_100k/ml-100k.zip",
+    "https://files.grouplens.org/datasets/movielens/ml-100k.zip",
+    "md5:0e33842e24a9c977be4e0107933c0723",
+    rows=100_000,
 )
 _CREDIT = "Ratings by MovieLens users (GroupLens; Harper and Konstan 2015)"
 _NAMES = {"userId": "user", "movieId": "item"}
@@ -63,6 +70,30 @@ def fetch_movielens(
     )
 
 
+def movielens_100k_table(data_home: Folder = None) -> pd.DataFrame:
+    """All 100,000 ratings of MovieLens 100K: user, item, rating, timestamp, title and genres."""
+    return fetch(MOVIELENS_100K, _parse_100k, data_home)
+
+
+def fetch_movielens_100k(
+    target: str = "Horror",
+    n_target: int | float = 0.1,
+    *,
+    source: str = "Drama",
+    data_home: Folder = None,
+    **splitting: Any,
+) -> TransferSplit:
+    """`load_movielens` on MovieLens 100K, the benchmark of 1998: 943 users, and whole stars."""
+    return _genre_split(
+        movielens_100k_table(data_home),
+        source,
+        target,
+        n_target=n_target,
+        description=f"{_CREDIT}, MovieLens 100K. For research; it may not be redistributed.",
+        **splitting,
+    )
+
+
 def _genre_split(
     ratings: pd.DataFrame, source: str, target: str, **splitting: Any
 ) -> TransferSplit:
@@ -87,3 +118,19 @@ def _parse(path: Path) -> pd.DataFrame:
         ratings = pd.read_csv(archive.open("ml-latest-small/ratings.csv"))
         films = pd.read_csv(archive.open("ml-latest-small/movies.csv"))
     return ratings.merge(films, on="movieId").rename(columns=_NAMES)
+
+
+def _parse_100k(path: Path) -> pd.DataFrame:
+    with zipfile.ZipFile(path) as archive:
+        columns = ["user", "item", "rating", "timestamp"]
+        ratings = pd.read_csv(archive.open("ml-100k/u.data"), sep="\t", names=columns)
+        genres = pd.read_csv(archive.open("ml-100k/u.genre"), sep="|", header=None)[0]
+        films = pd.read_csv(
+            archive.open("ml-100k/u.item"),
+            sep="|",
+            names=["item", "title", "released", "on_video", "url", *genres],
+            encoding="latin-1",
+            quoting=csv.QUOTE_NONE,
+        )
+    films["genres"] = ["|".join(genres[flags == 1]) for flags in films[genres].to_numpy()]
+    return ratings.merge(films[["item", "title", "genres"]], on="item")

@@ -16,9 +16,9 @@ departs from this form is refused. It may be extended in one of two ways.
 - The likelihood may be a Potential of the data `rating`, with any of three more roles for data on
   each domain: `power` tempers its likelihood, `is_binary` makes mean / noise[d] the log odds of a
   1, and a false `has_biases` leaves both biases out of its mean.
-- In place of the means, `root_below` ~ Normal(0, 1) and `root_diagonal` ~ ChiSquared(D + 3 − d) may
-  make a Wishart's root L for the D domains. `user_bias` and `user_factors` then have the domains
-  as a second dim, along which L[d] combines them.
+- In place of `item_mean`, `root_below` ~ Normal(0, 1) and `root_diagonal` ~ ChiSquared(D + 3 − d)
+  may make a Wishart's root L for the D domains. `user_bias` and `user_factors` then have a second
+  dim of length D, along which L[d] combines them.
 """
 
 from bayes_transfer.inference.gibbs.priors import UnsupportedModel

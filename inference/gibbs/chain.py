@@ -51,7 +51,7 @@ class Chain:
         self._quadratics, self._residuals = passes_for(self._user_work.table.shape[1])
         self._problem, self._rng, self._sweeps = problem, rng, 0
         self._rescale_every = 2 + problem.n_ratings // _RATINGS_PER_RESCALING
-        self._can_shift = "user_mean" in problem.names and problem.has_biases.all()
+        self._all_have_biases = problem.has_biases.all()
 
     def sweep(self) -> None:
         if self._augmentation:
@@ -68,13 +68,13 @@ class Chain:
             "noise": self.domains.noise,
             "log_shape": self.domains.log_shape[0],
             "factor_scale": self.users.scale[1:],
+            "user_mean": self.users.mean[1:, 0],
         }
         return values | self._member_values("item", self.items) | self._user_values()
 
     def _user_values(self) -> dict[str, np.ndarray]:
         return self._member_values("user", self.users) | {
             "user_weight": self.users.weight,
-            "user_mean": self.users.mean[1:, 0],
             "item_mean": self.items.mean[1:].T,
         }
 
@@ -103,11 +103,13 @@ class Chain:
         own.draw(side, relaxation, rng)
         draw_populations(side, self.users, is_users, own.slope, own.curvature, own.give, rng)
 
-        sums = self._sum_errors(own, other)
-        if is_users:
-            draw_noise(domains, side.weight, own.cells, sums, rng)
-        draw_intercepts(domains, side, own.cells, sums, rng)
-        if self._can_shift:
+        # The intercepts mix well, so the items, who are usually the more numerous, skip turns.
+        if is_users or self._sweeps % 2:
+            sums = self._sum_errors(own, other)
+            if is_users:
+                draw_noise(domains, side.weight, own.cells, sums, rng)
+            draw_intercepts(domains, side, own.cells, sums, rng)
+        if self._all_have_biases and side.mean.size:
             shift_factors(side, other.side, rng)
 
     @property
@@ -125,7 +127,10 @@ class Chain:
         self._quadratics(own.cells, *tables, *weights, self.domains, own.slope, own.curvature)
 
     def _sum_errors(self, own: Workspace, other: Workspace) -> np.ndarray:
-        tables, size = self._tables(own, other), len(own.slope)
+        """To follow `_find_quadratics`. Since then, only users can have changed as partners."""
+        fill_table(own.side, own.table, False)
+        fill_table(self.users, self._user_work.table, other is self._user_work)
+        tables, size = (own.table, other.table), len(own.slope)
         return self._residuals(own.cells, *tables, other.side.weight, self.domains, size)
 
     def _rescale_noise(self, own: Workspace, other: Workspace) -> None:

@@ -13,7 +13,7 @@ from bayes_transfer.inference.gibbs.reading import Factorisation
 from bayes_transfer.inference.gibbs.roles import SPARE_FREEDOM, covariance_root
 from bayes_transfer.inference.gibbs.scalars import GRID
 from bayes_transfer.inference.gibbs.state import Side
-from bayes_transfer.inference.gibbs.symmetries import mix_factors
+from bayes_transfer.inference.gibbs.symmetries import mix_factors, shift_factors
 
 
 class CorrelatedChain(Chain):
@@ -38,9 +38,6 @@ class CorrelatedChain(Chain):
         self._vectors[:] = root @ self._vectors
         self._cells = work.cells._replace(member=work.cells.member % np.uint32(n_users))
         self._line_work = Workspace(self.users._replace(deviation=self._vectors[:, 0]), self._cells)
-        item_cells = problem.item_cells
-        self._rated_in = np.arange(n_domains).repeat(np.diff(item_cells.domain_starts))
-        self._items_are_apart = np.bincount(item_cells.member).max() == 1
 
     def _user_values(self) -> dict[str, np.ndarray]:
         root = np.linalg.cholesky(self._freedom * self._covariance)
@@ -57,8 +54,7 @@ class CorrelatedChain(Chain):
         for k in range(1, len(work.curvature)):
             work.curvature[:k, k] = work.curvature[k, :k]
         # One domain at a time suits users with many ratings, and all together suits a strong Ω.
-        leader = self._rng.integers(n_domains)
-        self._draw_along(self._covariance[leader], slice(None))
+        self._draw_along(self._covariance[self._rng.integers(n_domains)], slice(None))
         for d, direction in enumerate(np.eye(n_domains)):
             self._draw_along(direction, slice(d, d + 1))
             self._draw_row(d)
@@ -67,8 +63,7 @@ class CorrelatedChain(Chain):
         draw_noise(self.domains, self._weights[0], self._cells, sums, self._rng)
         self._weights[1:] = self._weights[0]
         self._shift_biases()
-        if self._items_are_apart:
-            self._reflect(leader)
+        self._shift_factors()
         self._draw_covariance()
         self._draw_scales()
 
@@ -121,15 +116,18 @@ class CorrelatedChain(Chain):
         domains.intercept[:] += step
         biases -= step[:, None]
 
-    def _reflect(self, d: int) -> None:
-        """Negate domain d's factors and its correlations, which only the biases can object to."""
-        signs = np.where(np.arange(len(self._covariance)) == d, -1, 1)
-        reflected, biases = np.outer(signs, signs) * self._covariance, self._vectors[0]
-        change = np.linalg.inv(self._covariance) - np.linalg.inv(reflected)
-        if self._accepts((change * (biases @ biases.T)).sum() / (2 * self.users.scale[0] ** 2)):
-            self._covariance = reflected
-            self._vectors[1:, d] *= -1
-            self.items.deviation[1:, self._item_work.cells.member[self._rated_in == d]] *= -1
+    def _shift_factors(self) -> None:
+        """Add to the users' mean what is taken from all their deviations, or from items' biases."""
+        users, factors = self.users, self._vectors[1:]
+        pull = np.linalg.inv(self._covariance).sum(axis=0) / users.scale[1:, None] ** 2
+        prior, gap = users.mean_precision[1:, 0], (users.mean_centre - users.mean)[1:, 0]
+        precision = factors.shape[-1] * pull.sum(axis=1) + prior
+        step = self._gaussian(
+            np.diag(precision), np.vecdot(pull, factors.sum(axis=2)) + prior * gap
+        )
+        users.mean[1:, 0] += step
+        factors -= step[:, None, None]
+        shift_factors(users, self.items, self._rng)
 
     def _draw_covariance(self) -> None:
         """Draw Ω given the vectors, by proposing from an inverse Wishart."""

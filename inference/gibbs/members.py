@@ -104,15 +104,17 @@ def _log_density_of_rescaling(step: float, given: Any) -> float:
     for d in range(len(domains.noise)):
         total += tabulated(domains.noise_prior[d], math.log(domains.noise[d]) + step)
     factor = np.empty((size, size, BATCH), np.float32)
-    solved = np.empty((size, BATCH), np.float32)
+    solved, determinants = np.empty((size, BATCH), np.float32), np.empty(BATCH)
     for start in range(0, n_members, BATCH):
         _half_solve(side, slope, curvature, start, weight, factor, solved)
-        for b in range(min(BATCH, n_members - start)):
-            determinant = 1.0
-            for k in range(size):
+        determinants[:] = 1
+        for k in range(size):
+            inverse_scale = 1 / side.scale[k]
+            for b in range(BATCH):
                 total += solved[k, b] ** 2 / 2
-                determinant *= factor[k, k, b] / side.scale[k]
-            total += math.log(determinant)
+                determinants[b] *= factor[k, k, b] * inverse_scale
+        for b in range(min(BATCH, n_members - start)):
+            total += math.log(determinants[b])
     return total
 
 

@@ -32,13 +32,12 @@ def fill_table(side: Side, table: np.ndarray, as_partner: bool) -> None:
     The dot product of a member's row and its partner's is their rating's mean, less the intercept.
     """
     size, n_members = side.deviation.shape
+    has_means = side.mean.size > 0
     bias, one = (size, 0) if as_partner else (0, size)
     for i in range(n_members):
         table[i, bias], table[i, one] = side.deviation[0, i], 1
-        for k in range(1, size):
-            table[i, k] = side.deviation[k, i]
-        for k in range(1, size if side.mean.shape[1] else 0):
-            table[i, k] += side.mean[k, side.group[i]]
+        for k in range(np.uint64(1), np.uint64(size)):
+            table[i, k] = side.deviation[k, i] + (side.mean[k, side.group[i]] if has_means else 0)
 
 
 @cache

@@ -110,10 +110,14 @@ def _mean_steps(
     n_groups = side.mean.shape[1]
     precision, slope = np.zeros(n_groups), np.zeros(n_groups)
     variance = np.float32(side.scale[k] ** 2)
-    for i in range(len(side.group)):
-        share = np.float32(1) / (np.float32(1) + bend[i] * variance)
-        precision[side.group[i]] += share * bend[i]
-        slope[side.group[i]] += share * pull[i]
+    for run in range(len(side.runs) - 1):
+        bends = pulls = 0.0
+        for i in range(side.runs[run], side.runs[run + 1]):
+            share = np.float32(1) / (np.float32(1) + bend[i] * variance)
+            bends += share * bend[i]
+            pulls += share * pull[i]
+        precision[side.group[side.runs[run]]] += bends
+        slope[side.group[side.runs[run]]] += pulls
     steps = np.empty(n_groups, np.float32)
     for g in range(n_groups):
         prior = side.mean_precision[k, g]

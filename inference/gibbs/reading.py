@@ -16,7 +16,7 @@ from bayes_transfer.inference.gibbs.priors import (
 )
 from bayes_transfer.inference.gibbs.roles import (
     FEEDBACK,
-    MEANS,
+    GAUSSIAN,
     PER_RATING,
     SCALES,
     STANDARD,
@@ -80,6 +80,10 @@ class Factorisation:
     def n_ratings(self) -> int:
         return len(self.user_cells.rating)
 
+    @property
+    def is_correlated(self) -> bool:
+        return "root_below" in self.names
+
     def state(self, start: Mapping[str, np.ndarray]) -> tuple[Side, Side, Domains]:
         """The kernels' arrays, at the given start values and elsewhere at the priors' modes."""
         values = {role: np.zeros(self.shapes[role]) for role in STANDARD}
@@ -120,6 +124,7 @@ class Factorisation:
             scale=scale,
             weight=np.ones(len(group), np.float32),
             group=group,
+            runs=np.flatnonzero(np.diff(group, prepend=-1, append=-1)).astype(np.uint64),
             mean_centre=centre,
             mean_precision=precision,
             scale_prior=np.vstack([self.tables[f"{who}_bias_scale"], self.tables["factor_scale"]]),
@@ -152,7 +157,7 @@ def _gaussians(
     no_groups = np.zeros((0, *shapes["factor_scale"]))
     return {
         role: gaussian_prior(free[role], shapes[role]) if role in free else (no_groups, no_groups)
-        for role in ("intercept", *MEANS)
+        for role in GAUSSIAN
     }
 
 

@@ -15,11 +15,10 @@ from bayes_transfer.inference.graphs import graph_signature
 
 STANDARD = ("user_bias", "item_bias", "user_factors", "item_factors")
 SCALES = ("user_bias_scale", "item_bias_scale", "factor_scale", "noise")
-# A model has means, or else a covariance between domains.
-MEANS, COVARIANCE = ("user_mean", "item_mean"), ("root_below", "root_diagonal")
+GAUSSIAN = ("intercept", "user_mean", "item_mean")
 PER_RATING = ("user", "item", "domain")
 FEEDBACK = {"power": 1.0, "is_binary": False, "has_biases": True}
-_ALWAYS_FREE = (*STANDARD, *SCALES, "intercept", "log_shape", "user_weight")
+_ALWAYS_FREE = (*STANDARD, *SCALES, "intercept", "user_mean", "log_shape", "user_weight")
 
 # A Wishart with this many more degrees of freedom than domains has LKJ(2) correlations.
 SPARE_FREEDOM = 3
@@ -40,9 +39,9 @@ def variables_by_role(
     """The model's free variables, and its data."""
     variables = {role: model[name] for name, role in roles.items() if name in model}
     if "root_below" in variables:
-        free, data = [*_ALWAYS_FREE, *COVARIANCE], [*PER_RATING]
+        free, data = [*_ALWAYS_FREE, "root_below", "root_diagonal"], [*PER_RATING]
     else:
-        free, data = [*_ALWAYS_FREE, *MEANS], [*PER_RATING, "item_domain"]
+        free, data = [*_ALWAYS_FREE, "item_mean"], [*PER_RATING, "item_domain"]
         data += [role for role in FEEDBACK if role in variables]
     if len(model.observed_RVs) == 1:
         variables["rating"] = model.rvs_to_values[model.observed_RVs[0]]
@@ -103,10 +102,10 @@ def _log_likelihood(at: Mapping[str, np.ndarray]) -> np.ndarray:
     z_a, z_u, v = at["user_bias"][i], at["user_factors"][i], at["item_factors"][j]
     if "root_below" in at:
         rows = covariance_root(at["root_below"], at["root_diagonal"])[d]
-        z_a, u = np.vecdot(rows, z_a), at["factor_scale"] * np.vecdot(rows[:, None], z_u.mT)
+        z_a, z_u = np.vecdot(rows, z_a), np.vecdot(rows[:, None], z_u.mT)
     else:
-        u = at["user_mean"] + at["factor_scale"] * z_u
         v = v + at["item_mean"][at["item_domain"][j]]
+    u = at["user_mean"] + at["factor_scale"] * z_u
     biases = at["user_bias_scale"] * z_a + at["item_bias_scale"] * at["item_bias"][j]
     mean, noise = (
         at["intercept"][d] + at["has_biases"][d] * biases + np.vecdot(u, v),

@@ -18,10 +18,11 @@ from bayes_transfer.inference.progress import progress_bar
 from bayes_transfer.inference.settings import Gibbs
 from bayes_transfer.inference.structure import Structure
 
-# Left to themselves, chains warm up, run a first round, and double in length until they mix.
-WARM_UP, FIRST_ROUND = 200, 500
+# Left to themselves, chains warm up, run a first round, and grow by a quarter until they mix.
+# Binary outcomes and correlated domains take longer to settle.
+WARM_UP, LONG_WARM_UP, FIRST_ROUND = 100, 400, 500
 MOST_SWEEPS, MOST_SWEEPS_OF_LARGE_DATA = 32_000, 2_000
-_MOST_RATINGS_VISITED = 2e9
+_MOST_RATINGS_VISITED = 2 * 10**9
 # Draws kept per chain: many of a small model, few of a large one.
 MANY_DRAWS, FEW_DRAWS = 500, 125
 _LARGE_DRAW = 20_000
@@ -32,9 +33,14 @@ def run(
     model: pm.Model, settings: Gibbs, structure: Structure, rng: np.random.Generator, progress: bool
 ) -> Draws:
     problem = Factorisation.read(model, structure.roles)
-    warm_up = WARM_UP if settings.sweeps is None else math.ceil((settings.sweeps - 1) / 4)
-    goal = FIRST_ROUND if settings.sweeps is None else settings.sweeps - warm_up
-    affordable = max(MOST_SWEEPS_OF_LARGE_DATA, _MOST_RATINGS_VISITED / problem.n_ratings)
+    if settings.sweeps is None:
+        is_slow = problem.is_correlated or problem.is_binary.any()
+        warm_up, goal = LONG_WARM_UP if is_slow else WARM_UP, FIRST_ROUND
+    else:
+        warm_up = math.ceil((settings.sweeps - 1) / 4)
+        goal = settings.sweeps - warm_up
+    affordable = max(MOST_SWEEPS_OF_LARGE_DATA, _MOST_RATINGS_VISITED // problem.n_ratings)
+    most = min(MOST_SWEEPS, affordable)
 
     workers = min(settings.chains, joblib.cpu_count())
     with ThreadPoolExecutor(workers) as pool:
@@ -43,12 +49,13 @@ def run(
         sampler.advance(goal, "Gibbs", progress)
         while (
             settings.sweeps is None
-            and 2 * goal <= min(MOST_SWEEPS, affordable)
+            and goal < most
             and settings.chains > 1
             and not mixed(sampler.identified())
         ):
-            sampler.advance(goal, f"Gibbs, on to {2 * goal:,} sweeps", progress)
-            goal *= 2
+            more = min(goal // 4, most - goal)
+            goal += more
+            sampler.advance(more, f"Gibbs, on to {goal:,} sweeps", progress)
     draws = sampler.kept.draws()
     notes = [
         f"Each chain ran {warm_up + goal:,} sweeps, {warm_up:,} of them warm-up, and keeps "
@@ -92,7 +99,7 @@ class Sampler:
         self._batch = _empty_draws(shapes, len(rngs), batch)
         self._batch_size = batch
         self._identified: list[xr.Dataset] = []
-        kind = CorrelatedChain if "root_below" in problem.names else Chain
+        kind = CorrelatedChain if problem.is_correlated else Chain
         self._chains = [
             kind(problem, structure.start(rng) if structure.start else {}, rng) for rng in rngs
         ]

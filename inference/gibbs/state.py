@@ -31,8 +31,9 @@ class Side(NamedTuple):
     """Member i's coordinate k is `mean[k, group[i]] + deviation[k, i]`.
 
     Deviations are N(0, scale[k]), and means N(mean_centre, 1/√mean_precision); a bias has mean 0.
-    A model without means has no groups. `scale_prior[k]` is a table for `scalars.tabulated`.
-    `weight` multiplies the precision of a member's ratings, unless they are binary.
+    A side without means has no groups. `scale_prior[k]` is a table for `scalars.tabulated`.
+    `weight` multiplies the precision of a member's ratings, unless they are binary. Members from one
+    of `runs` to the next are in the same group.
     """
 
     deviation: np.ndarray
@@ -40,6 +41,7 @@ class Side(NamedTuple):
     scale: np.ndarray
     weight: np.ndarray
     group: np.ndarray
+    runs: np.ndarray
     mean_centre: np.ndarray
     mean_precision: np.ndarray
     scale_prior: np.ndarray

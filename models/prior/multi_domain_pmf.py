@@ -3,24 +3,25 @@
 User i rates item j in domain d, one of D.
 
     Ω ~ Wishart(D + 3, I/(D + 3))                    its correlations R are LKJ(2)
-    s[k] ~ HalfNormal(0.7/√K);  τ_a, τ_b ~ HalfNormal(0.5);  m[d] ~ N(0, 1)
-    u[i, :, k] ~ N(0, s[k]² Ω);  a[i, :] ~ N(0, τ_a² Ω)    across the domains
+    s[k] ~ HalfNormal(0.7/√K);  τ_a, τ_b ~ HalfNormal(0.5);  m[d] ~ N(0, 1);  μ_u ~ N(0, 0.3)
+    u[i, :, k] ~ N(μ_u[k], s[k]² Ω);  a[i, :] ~ N(0, τ_a² Ω)    across the domains
     v[j] ~ N(0, I);  b[j] ~ N(0, τ_b)
     w[i] ~ Gamma(ν, ν), ν log-uniform on 1..100;  log σ[d] ~ N(−0.5, 0.5)
     r ~ N(m[d] + a[i, d] + b[j] + u[i, d]·v[j], σ[d]/√w[i])
 
 What transfers: a user's taste and bias, as far as |R| says that two domains agree, and their w.
-Negating one domain's u and v negates its correlations, so only the biases can give R a sign.
+Negating one domain's u and v negates its correlations, so R's sign rests on the biases.
 When it hurts: one R serves biases and tastes alike, so shared biases can lend unshared tastes.
 
-Deviations: no learned link for ratings. The biases, the factors' scales and the noise per user are
-ours.
+Deviations: no learned link for ratings. The biases, the factors' means and scales and the noise
+per user are ours.
 
 Zhang, Cao & Yeung (2010). Multi-domain collaborative filtering. UAI.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ from bayes_transfer.estimators.ratings.members import (
     members_of,
     per_domain,
 )
-from bayes_transfer.estimators.ratings.start import rough_fit
+from bayes_transfer.estimators.ratings.start import rough_fit_by_domain
 from bayes_transfer.inference.gibbs.roles import SPARE_FREEDOM, covariance_root
 from bayes_transfer.inference.structure import Exchangeable, Structure
 from bayes_transfer.models.prior import shared_pmf
@@ -75,8 +76,9 @@ def multi_domain_pmf(
         L = (below + diagonal) / pt.sqrt(freedom[0])
 
         s = pm.HalfNormal("s", pm.Data("s_scale", 0.7 / np.sqrt(max(n_factors, 1))), dims="factor")
+        mu_u = pm.Normal("mu_u", 0, 0.3, dims="factor")
         z_u = pm.Normal("z_u", 0, 1, dims=("user", "layer", "factor"))
-        u = pt.join_dims(s * (L[:, :, None] * z_u[:, None]).sum(axis=2), 0, 2)
+        u = pt.join_dims(mu_u + s * (L[:, :, None] * z_u[:, None]).sum(axis=2), 0, 2)
         v = pm.Normal("z_v", 0, 1, dims=("item", "factor"))
 
         m = pm.Normal("m", 0, 1, dims="domain")
@@ -131,29 +133,23 @@ class MultiDomainPMF(FactorisationModel):
             return {
                 "correlation": abs(_correlations(p)[:, one, other]),
                 "sigma": p["sigma"][:, seen],
-                **{name: p[name] for name in ("log_nu", "tau_b")},
+                "log_nu": p["log_nu"],
+                "item_sd": np.hypot(p["tau_b"], np.linalg.norm(p["mu_u"], axis=1)),
                 "user_sd": p["tau_a"][:, None] * spread,
                 **main_scales(p["s"] * spread.mean(axis=1, keepdims=True)),
                 "mean_rating": self._moments(p, watched, data.item_domain)[0],
             }
 
-        def start(rng: np.random.Generator) -> Values:
-            """One taste for all domains, so that their factors begin in the same order."""
-            rough, first = rough_fit(data, self.n_factors, rng), np.eye(n_domains)[0]
-            root = np.linalg.cholesky((n_domains + SPARE_FREEDOM) * (0.7 + 0.3 * np.eye(n_domains)))
-            users = {
-                name: np.einsum("i...,e->ie...", rough[name], first) for name in ("z_u", "z_a")
-            }
-            return rough | users | {"below": np.tril(root, -1), "diagonal": np.diag(root) ** 2}
-
-        factors = Exchangeable("factor", "z_v", signed=("z_u", "z_v"))
+        start = partial(rough_fit_by_domain, data, self.n_factors)
+        factors = Exchangeable("factor", "z_v", signed=("mu_u", "z_u", "z_v"))
         return Structure((factors,), by_chain(identified), start, roles=ROLES)
 
     def _terms(self, p: Values, pairs: Pairs, item_domain: np.ndarray, seed: Any) -> Terms:
         L = per_domain(covariance_root(p["below"], p["diagonal"]), pairs.domain)
         s, tau_a, tau_b = p["s"][:, None], p["tau_a"][:, None], p["tau_b"][:, None]
         z_u, z_a, v, z_b = members_of(p, pairs, seed)
-        a, u = tau_a * np.vecdot(L, z_a), s * np.einsum("nre,nrek->nrk", L, z_u)
+        u = p["mu_u"][:, None] + s * np.einsum("nre,nrek->nrk", L, z_u)
+        a = tau_a * np.vecdot(L, z_a)
         spread = np.linalg.norm(L, axis=-1)
         return Terms(a, tau_b * z_b, u, v, tau_a * spread, tau_b, s * spread[..., None])
 

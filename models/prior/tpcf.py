@@ -25,6 +25,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import xarray as xr
 from scipy.special import expit
 
 from bayes_transfer.blocks.gathered_dot import gathered_dot
@@ -148,7 +149,14 @@ class TPCF(shared_pmf.SharedPMF, FeedbackModel):
         )
 
     def _structure(self, data: Ratings) -> Structure:
-        return replace(super()._structure(data), roles=ROLES)
+        structure = super()._structure(data)
+
+        def identified(draws: xr.Dataset) -> xr.Dataset:
+            """Without ratings only the priors set a scale, and the data speak of ratios to σ."""
+            found = structure.identified(draws)  # type: ignore[misc]
+            return found.assign(signal=found.get("total_s", found["item_sd"]) / found["sigma"])
+
+        return replace(structure, identified=identified, roles=ROLES)
 
     def _terms(self, p: Values, pairs: Pairs, item_domain: np.ndarray, seed: Any) -> Terms:
         a, b, u, v, a_sd, b_sd, u_sd = super()._terms(p, pairs, item_domain, seed)
