@@ -14,7 +14,7 @@ _EM_STEPS = 30
 class Identities(NamedTuple):
     """Each identity's number of vectors, their mean and its weight; and the weighted scatter."""
 
-    count: np.ndarray
+    n_vectors: np.ndarray
     mean: np.ndarray
     weight: np.ndarray
     scatter: np.ndarray

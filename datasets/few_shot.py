@@ -52,7 +52,7 @@ def split_classes(
         raise ValueError(f"The frame needs the column {outcome!r}, and none named 'domain'.")
     y = frame[outcome]
     classes = pd.Index(y.dropna().unique().tolist())
-    if isinstance(new, int | np.integer):
+    if not isinstance(new, Collection):
         if not 0 < new < len(classes):
             raise ValueError(f"new must be from 1 to {len(classes) - 1} classes, not {new}.")
         new = classes[rng.permutation(len(classes))[:new]]
@@ -175,7 +175,9 @@ def _parse_animal_archive(path: Path) -> pd.DataFrame:
     return _parse_animal_files(zipfile.Path(path, "Animals_with_Attributes2/classes.txt"))
 
 
-def _parse_animal_files(classes: Path | zipfile.Path) -> pd.DataFrame:
+def _parse_animal_files(classes: Any) -> pd.DataFrame:
+    """`classes` is the path of that file, on disk or in the archive; the others lie beside it."""
+
     def read(name: str) -> pd.DataFrame:
         with (classes.parent / f"{name}.txt").open() as file:
             return pd.read_csv(file, sep=r"\s+", header=None, na_values=-1)

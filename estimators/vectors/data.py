@@ -77,11 +77,8 @@ class ClassBasis:
         """At most so many whitened directions: those in which the classes differ most."""
         white = cls.whitening(rows)
         x = white(rows.x)
-        count, mean = class_means(x, rows.label)
-        # A rare class counts as much as a common one. Spare directions follow the rows' spread.
-        between = (mean.T * np.bincount(rows.label, rows.weight) / np.maximum(count, 1)) @ mean
-        total = (x.T * rows.weight) @ x / rows.weight.sum()
-        vectors = np.linalg.eigh(between + total)[1][:, ::-1]
+        # Rows count, not classes: the direction of a lone example is mostly its noise.
+        vectors = np.linalg.eigh((x.T * rows.weight) @ x)[1][:, ::-1]
         return cls(white.centre, white.matrix @ vectors[:, :n_directions])
 
 

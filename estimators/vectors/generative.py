@@ -35,7 +35,7 @@ class GenerativeClassifier(VectorClassifier):
         It keeps what this one learned about classes in general, and, like a saved model, no rows.
         """
         enrolled = type(self)(**self.get_params(deep=False) | {"candidates": "auto"})
-        vars(enrolled).update(self._saved_state())
+        enrolled.__dict__ |= self._saved_state()
         outcome = self._split_input(X, y, None)[1]
         label = enrolled._learn_classes(outcome)
         x = self._read_anywhere(X)

@@ -5,7 +5,7 @@ from bayes_transfer.estimators.vectors.data import ClassBasis, Encoded, Vectors
 from bayes_transfer.inference.checks import require_count
 from bayes_transfer.inference.settings import ADVI, NUTS, Settings
 
-MIN_DIRECTIONS, MAX_DIRECTIONS = 20, 100
+MIN_DIRECTIONS, MAX_DIRECTIONS = 50, 100
 MAX_LOGITS_FOR_NUTS = 4000
 
 
@@ -16,7 +16,7 @@ class LinearVectorClassifier(VectorClassifier):
     ----------
     n_components
         How many whitened directions to keep: those in which the classes differ most. By default
-        one for each class, but from 20 to 100.
+        one for each class, but from 50 to 100.
     """
 
     n_components: int | None = None

@@ -50,7 +50,7 @@ from bayes_transfer.inference.checks import require_count, require_positive
 from bayes_transfer.inference.settings import ADVI, NUTS, Settings
 from bayes_transfer.inference.structure import Structure
 
-MIN_DIRECTIONS, USUAL_DIRECTIONS, MAX_DIRECTIONS = 10, 50, 100
+MAX_DIRECTIONS = 100
 MAX_SIZE_FOR_NUTS, MAX_IDENTITIES_FOR_NUTS = 24, 200
 
 
@@ -95,13 +95,12 @@ class BayesianPLDA(GenerativeClassifier):
     ----------
     n_components
         How many whitened directions to keep, at most 100: those in which identities differ most.
-        By default two for every three identities, but from 10 to 50.
     tail
         Vectors are scored by Student's t with so many degrees of freedom, so that an outlier does
         not give an extreme answer. None scores by the normal densities of the fit.
     """
 
-    n_components: int | None = None
+    n_components: int = 40
     tail: float | None = 4.0
 
     model_function = staticmethod(plda)
@@ -137,14 +136,10 @@ class BayesianPLDA(GenerativeClassifier):
         return -(distance + np.log(variance).sum(axis=-1)) / 2
 
     def _basis(self, rows: Vectors) -> ClassBasis:
-        size = self.n_components
-        if size is None:
-            n_identities = len(np.unique(rows.label[rows.weight > 0]))
-            size = min(max(2 * n_identities // 3, MIN_DIRECTIONS), USUAL_DIRECTIONS)
-        require_count(size, "n_components")
-        if size > MAX_DIRECTIONS:
-            raise ValueError(f"n_components is {size:,}; the limit is {MAX_DIRECTIONS}.")
-        return ClassBasis.discriminant(rows, size)
+        require_count(self.n_components, "n_components")
+        if self.n_components > MAX_DIRECTIONS:
+            raise ValueError(f"n_components is {self.n_components}; the limit is {MAX_DIRECTIONS}.")
+        return ClassBasis.discriminant(rows, self.n_components)
 
     def _build(self, data: Encoded) -> pm.Model:
         if self.tail is not None:

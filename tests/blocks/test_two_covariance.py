@@ -34,7 +34,7 @@ def test_value_and_gradients_match_the_joint_normal_of_each_identitys_vectors(se
         [rng.normal(size=3), *stats.wishart.rvs(8, np.eye(3) / 8, 2, rng)] for _ in range(2)
     )
     value, *gradients = TwoCovarianceLogp.kernel(*point, *data)
-    constant = -1.5 * weight @ (data.count * np.log(2 * np.pi) + np.log(data.count))
+    constant = -1.5 * weight @ (data.n_vectors * np.log(2 * np.pi) + np.log(data.n_vectors))
     assert value + constant == pytest.approx(dense(*point))
     for i, gradient in enumerate(gradients):
         above, below = (
