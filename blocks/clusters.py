@@ -24,7 +24,7 @@ def cluster(
         return np.eye(len(points), n_groups)
 
     def k_means() -> np.ndarray:
-        centres, group = rng.choice(points, n_groups, replace=False), None
+        centres, group = rng.choice(points, n_groups, replace=False), np.empty(0, int)
         for _ in range(_STEPS):
             closeness, before = points @ centres.T, group
             group = _dealt_equally(closeness) if equal else closeness.argmax(axis=1)

@@ -103,7 +103,7 @@ def accuracy_row(splits: list[bt.TransferSplit], task: str, **options: Any) -> R
 
     def softmax() -> Any:
         words = TfidfVectorizer(stop_words="english", sublinear_tf=True)
-        return make_pipeline(words, LogisticRegression(C=10, class_weight="balanced"))
+        return make_pipeline(words, LogisticRegression(alpha=0.1, class_weight="balanced"))
 
     return measure(
         lambda split: bt.TransferHLDA(**split.arguments, random_state=0, **options),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -146,12 +147,12 @@ class LinkRanker(TransferEstimator):
             scores = self._trial(kept)._log_chances(held_out)
             gains, relation = (scores - rival for rival in self._rivals(kept, held_out))
         evidence = held_out_evidence(len(gains), gains, relation, dict.fromkeys(sources, relation))
-        note = (
-            f"The evidence is from {len(gains):,} links, held out of trial fits."
-            if len(gains)
-            else f"Here a labelled row is a link, and a verdict takes {_FEWEST_LINKS} or more."
-        )
-        return report_evidence(name, evidence, (note,) if sources else ())
+        if len(gains):
+            note = f"The labelled rows are {len(gains):,} links that were held out of trial fits."
+            return report_evidence(name, evidence, (note,))
+        report = report_evidence(name, evidence)
+        few = f"There are {len(data)} links to judge by, and a verdict takes {_FEWEST_LINKS}."
+        return replace(report, summary=few) if sources else report
 
     def _identified(self, data: Links, draws: xr.Dataset) -> xr.Dataset:
         """The log chances of a few of the links."""
@@ -173,6 +174,9 @@ class LinkRanker(TransferEstimator):
             return chosen
 
         return _for_each_draw(draws, len(data), drawn)
+
+    def _resimulate(self, data: Links, draw: xr.Dataset, rng: np.random.Generator) -> Links:
+        raise NotImplementedError("Models of networks cannot be calibrated by simulation.")
 
     def _prior_outcomes(self, data: Links, draws: int) -> np.ndarray:
         return self._candidates.to_numpy()[super()._prior_outcomes(data, draws)]

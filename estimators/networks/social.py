@@ -77,6 +77,10 @@ class SocialRecommender(LinkRanker):
             ties = Links(user, friend).keep(linked & (rows.domain == domain))
             table = ties.table(len(self.users_), len(self.users_))
             networks[self.domains_.tolist()[domain]] = (table + table.T).sign()
+        if networks and len(taken) and not any(each[user[taken]].nnz for each in networks.values()):
+            raise ValueError(
+                "No user who has items is in any network. A user needs the same id in every domain."
+            )
         self._networks = list(networks)
         return Choices(user[taken], item, networks)
 

@@ -69,8 +69,13 @@ class GrownTree:
 
     def node_weights(self, by_path: np.ndarray, by_level: np.ndarray) -> np.ndarray:
         """Documents × nodes, from documents' weights of the paths and of the levels."""
-        nodes = np.eye(len(self.tree))
-        return sum(by_level[:, [at]] * (by_path @ nodes[on]) for at, on in enumerate(self.paths.T))
+        weights, nodes = (
+            np.zeros((len(by_path), len(self.tree))),
+            sparse.eye(len(self.tree)).tocsr(),
+        )
+        for level, on_path in enumerate(self.paths.T):
+            weights += by_level[:, [level]] * (by_path @ nodes[on_path])
+        return weights
 
     def path_classes(self, classes: np.ndarray) -> np.ndarray:
         """Paths × classes: 1 for the deepest class on each path, if it has any."""

@@ -48,7 +48,7 @@ class PathClassifier(TopicTree, TopicClassifier):
 
         Like naive Bayes it is overconfident. `predict_proba` has calibrated class probabilities.
         """
-        corpus = self._documents(X, domains)
+        corpus = self._read(self._new_rows(X, None, domains))
         by_path = self._by_path(corpus, self._folded_values(corpus))
         return pd.DataFrame(by_path, columns=self.tree_.nodes[self._grown.ends].rename("path"))
 
@@ -84,7 +84,7 @@ class PathClassifier(TopicTree, TopicClassifier):
         lent = data.labelled_sources(self._target)
         return ~lent | lent.all()
 
-    def _structure(self, data: PlacedCorpus) -> Structure:
+    def _structure(self, data: Any) -> Structure:
         # Every chain gets the same start, so that a spare leaf means the same in all.
         return replace(super()._structure(data), start=lambda _: self._start(data))
 
@@ -97,19 +97,17 @@ class PathClassifier(TopicTree, TopicClassifier):
     def _by_node(self, corpus: PlacedCorpus, values: Values) -> np.ndarray:
         return self._grown.node_weights(self._by_path(corpus, values), values["theta"])
 
-    def _weights(self, data: PlacedCorpus, values: Values, documents: np.ndarray) -> np.ndarray:
+    def _weights(self, data: Any, values: Values, documents: np.ndarray) -> np.ndarray:
         corpus, leading = data[documents], values["phi"].shape[:-2]
         rows = self._fitted(data).cumsum()[documents] - 1
         draws = ({name: each[at] for name, each in values.items()} for at in np.ndindex(leading))
         found = [self._by_node(corpus, {**draw, "theta": draw["theta"][rows]}) for draw in draws]
         return np.reshape(found, (*leading, len(documents), -1))
 
-    def _fold_in(self, corpus: PlacedCorpus) -> np.ndarray:
+    def _fold_in(self, corpus: Any) -> np.ndarray:
         return self._by_node(corpus, self._folded_values(corpus))
 
-    def _replicate(
-        self, data: PlacedCorpus, draws: xr.Dataset, rng: np.random.Generator
-    ) -> np.ndarray:
+    def _replicate(self, data: Any, draws: xr.Dataset, rng: np.random.Generator) -> np.ndarray:
         """Each document draws a path afresh, and then its words."""
         corpus, grown = data[self._fitted(data)], self._grown
         theta, weights, phi = (draws[name].to_numpy() for name in ("theta", "weights", "phi"))
@@ -120,7 +118,7 @@ class PathClassifier(TopicTree, TopicClassifier):
             words.append(draw_words(grown.node_weights(path, theta[at]), phi[at], documents, rng))
         return np.reshape(words, (*phi.shape[:2], -1))
 
-    def _learn_from_weights(self, data: PlacedCorpus, theta: np.ndarray) -> None:
+    def _learn_from_weights(self, data: Any, theta: np.ndarray) -> None:
         fitted = data[self._fitted(data)]
         by_path = self._by_path(fitted, self._means(("theta", "weights", "phi")))
         self._path_shares = pd.DataFrame(by_path).groupby(fitted.domain).mean()

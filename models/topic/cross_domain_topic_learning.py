@@ -159,7 +159,7 @@ class CrossDomainTopicLearning(CollaborationRecommender):
         """The `n` most probable words of the "source", "target" and "joint" topics."""
         check_is_fitted(self)
         require_count(n, "n")
-        best = np.argsort(-np.vstack(self._mean("phi")), axis=1)[:, :n]
+        best = np.argsort(-np.concatenate(self._mean("phi")), axis=1)[:, :n]
         index = pd.MultiIndex.from_product([KINDS, range(self.n_topics)])
         table = pd.DataFrame(self._vocabulary.words.astype(str).to_numpy()[best], index)
         return table.rename(columns=lambda rank: rank + 1).rename_axis(["field", "topic"])

@@ -24,6 +24,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from scipy import sparse
@@ -97,7 +98,7 @@ def simulate(
     theta = rng.dirichlet([3, 4, 5], len(domain))
     counts = rng.multinomial(n_tokens, np.einsum("il,ilw->iw", theta, phi[domain[:, None], paths]))
     split = documents_split(counts, domain, n_documents, {"leaf": leaf}, leaf % 2, n_target)
-    y = split.y.copy()
+    y = pd.Series(split.y, copy=True)
     y.iloc[:n_documents] = [f"leaf {each}" for each in leaf[:n_documents]]
     tree = {"class 0": ["leaf 0", "leaf 2"], "class 1": ["leaf 1", "leaf 3"]}
     return replace(split, y=y, options={"tree": tree, "level": 1})
@@ -125,7 +126,7 @@ class TransferHLDA(PathClassifier):
         return super()._encode(rows)
 
     def _build(self, data: PlacedCorpus) -> pm.Model:
-        grown, fitted, weighted = self._grown, self._fitted(data), self._weighted(data)
+        grown, fitted, weighted = self._grown, self._fitted(data), self._placed(data)
         return transfer_hlda(
             weighted.counts[fitted],
             grown.passes.T[data.node[fitted]],
@@ -138,11 +139,14 @@ class TransferHLDA(PathClassifier):
             eta=self.eta,
         )
 
+    def _placed(self, data: PlacedCorpus) -> PlacedCorpus:
+        return replace(data, counts=self._weighted(data).counts)
+
     def _start(self, data: PlacedCorpus) -> dict[str, np.ndarray]:
         def cross(weighted: np.ndarray, counts: sparse.csr_matrix) -> np.ndarray:
             return self._cross(weighted / self.source_weight, counts)
 
-        phi = hinted_topics(self._grown, self._weighted(data), self.eta, cross, self._rng())
+        phi = hinted_topics(self._grown, self._placed(data), self.eta, cross, self._rng())
         n_paths, n_levels = self._grown.paths.shape
         theta = np.ones((self._fitted(data).sum(), n_levels))
         return as_simplexes(phi=phi, weights=np.ones(n_paths), theta=theta)

@@ -94,5 +94,7 @@ def test_rows_that_are_not_items_or_friends_are_refused(split):
         fit(split, target="friends")
     with pytest.raises(ValueError, match="item and friend columns is empty"):
         fit(split, split.X.assign(friend=None))
+    with pytest.raises(ValueError, match="same id in every domain"):
+        fit(split, split.X.assign(user=split.X["user"] + 1000 * split.X["item"].notna()))
     with pytest.raises(ValueError, match=r"cannot be 4\.5"):
         fit(split, y=np.full(len(split.X), 4.5))

@@ -57,7 +57,8 @@ def test_unseen_pairs_of_collaborating_topics_rank_first(split, model, domain, s
 
 def test_each_planted_topic_is_found_in_its_own_field(split, model):
     for field, planted in zip(("source", "target"), split.truth["phi"], strict=True):
-        best = model.top_words(3).loc[field].map(lambda word: planted[:, int(word[4:])].argmax())
+        owner = {f"word{word}": topic for word, topic in enumerate(planted.argmax(axis=0))}
+        best = model.top_words(3).loc[field].map(owner.get)
         assert sorted(best.to_numpy().tolist()) == [[0] * 3, [1] * 3, [2] * 3]
 
 
