@@ -35,7 +35,7 @@ from bayes_transfer.estimators.text import Corpus, Values, topic_report
 from bayes_transfer.estimators.text.refined import RefinedLDA
 from bayes_transfer.inference.checks import require_probability
 
-BACKGROUND, BACKGROUND_WITH_STOP_WORDS = 0.2, 0.65
+BACKGROUND, BACKGROUND_WITH_STOP_WORDS = 0.05, 0.55
 _SHOWN = 3
 
 
@@ -104,7 +104,7 @@ class CrossCollectionMixture(RefinedLDA):
     Parameters
     ----------
     background
-        The share of tokens that belong to no theme: 0.2, or 0.65 in raw text with its stop words.
+        The share of tokens that belong to no theme: 0.05, or 0.55 in raw text with its stop words.
     common
         The share of a theme's tokens that come from its common words.
     """
