@@ -22,12 +22,15 @@ type Mapper = Callable[..., Iterable[Any]]
 
 
 class Passes:
-    """Passes over one count matrix. Each overwrites `for_theta` and `for_phi`."""
+    """Passes over one count matrix. Each overwrites `for_theta` and `for_phi`.
+
+    A token's probability has `n_terms` terms. `width` is theta's, if that is not `n_topics`.
+    """
 
     def __init__(
         self, counts: sparse.csr_matrix, n_topics: int, with_phi: bool = True, width: int = 0
     ) -> None:
-        self.counts = counts
+        self.counts, self.n_terms = counts, n_topics
         affordable = counts.nnz // (_CELLS_PER_CHUNK_AND_COLUMN * counts.shape[1])
         self._n_chunks = min(1 << max(affordable, 2).bit_length() - 1, _MAX_CHUNKS)
         self.for_theta = np.zeros((counts.shape[0], width or n_topics), np.float32)

@@ -115,7 +115,7 @@ class PathPasses(Passes):
         if not 0 <= paths.min() <= paths.max() < n_nodes:
             raise ValueError(f"paths must hold positions among phi's {n_nodes} nodes.")
         super().__init__(counts, n_nodes, with_phi, width=sum(paths.shape))
-        self._paths = paths
+        self._paths, self.n_terms = paths, paths.size
         self._padded = np.pad(paths, [(0, -len(paths) % _LANES), (0, 0)]).T.ravel()
 
     def _kernel_for(self, phi: np.ndarray, squared: bool) -> Callable[..., None]:

@@ -8,15 +8,15 @@ from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import toposort
 from pytensor.tensor import basic, math, special, subtensor
-from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.einsum import Einsum
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.reshape import JoinDims, SplitDims
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
 from bayes_transfer.blocks.admixture import Admixture
 from bayes_transfer.blocks.admixture_paths import PathAdmixture
+from bayes_transfer.inference.cvb.shortcuts import operation
 
 # What an expression is, as a function of the variables.
 POLYNOMIAL, LOGARITHM = "a polynomial", "a sum of logs of polynomials"
@@ -35,14 +35,6 @@ _PRODUCTS = (scalar.Mul, math.Dot, math.Prod, Einsum)
 
 def refuse(reason: str) -> NoReturn:
     raise ValueError(f"cvb cannot fit this model: {reason}. Use inference='nuts' or 'advi'.")
-
-
-def operation(variable: Any) -> Any:
-    """The op that made a variable, without its wrapper for broadcasting; None for an input."""
-    op = variable.owner and variable.owner.op
-    if isinstance(op, Blockwise):
-        return op.core_op
-    return op.scalar_op if isinstance(op, Elemwise) else op
 
 
 def require_form(expression: Any, variables: Collection[Any], wanted: str, what: str) -> None:

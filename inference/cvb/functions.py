@@ -12,10 +12,10 @@ from pytensor.gradient import pullback
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.math import Dot
 
-from bayes_transfer.inference.cvb.evaluation import Function, as_function
-from bayes_transfer.inference.cvb.form import operation
+from bayes_transfer.inference.cvb.evaluation import as_function
 from bayes_transfer.inference.cvb.graph import Arrays, Variable
 from bayes_transfer.inference.cvb.rebuilding import rebuilt_on, shape_of
+from bayes_transfer.inference.cvb.shortcuts import Function, operation
 
 
 class Functions:

@@ -14,7 +14,8 @@ from pytensor.tensor.einsum import Einsum
 from pytensor.tensor.shape import Shape
 
 from bayes_transfer.inference.cvb.evaluation import as_function
-from bayes_transfer.inference.cvb.form import VIEWS, operation
+from bayes_transfer.inference.cvb.form import VIEWS
+from bayes_transfer.inference.cvb.shortcuts import operation
 
 
 def rebuilt_on(

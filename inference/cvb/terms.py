@@ -14,7 +14,7 @@ from scipy import sparse
 
 from bayes_transfer.blocks.admixture import Admixture
 from bayes_transfer.blocks.admixture_paths import PathAdmixture
-from bayes_transfer.inference.cvb.form import operation
+from bayes_transfer.inference.cvb.shortcuts import operation
 
 _WHOLE = slice(None)
 # A constant this small is added only to keep a log finite.
