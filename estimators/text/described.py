@@ -107,7 +107,7 @@ class DescribedClasses(TopicEstimator, Classifier):
 
     def _weights(self, data: Corpus, values: Values, documents: np.ndarray) -> np.ndarray:
         known = np.eye(len(self.classes_))[data.labels[documents]]
-        return np.broadcast_to(known, (*values["phi"].shape[:-2], *known.shape))
+        return np.tile(known, (*values["phi"].shape[:-2], 1, 1))
 
     def _shown(self, weights: np.ndarray) -> np.ndarray:
         return weights @ self._class_topics()
