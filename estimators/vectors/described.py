@@ -34,6 +34,7 @@ class DescribedClasses(LinearVectorClassifier):
     attributes: pd.DataFrame | Mapping[Any, Any] | None = None
 
     labels_needed = "source"
+    required_options = ("attributes",)
     _needs_example = False
 
     def transform(self, X: Any, *, domains: Any = None) -> np.ndarray:
