@@ -130,8 +130,8 @@ class RatingsModel(Regressor):
         """The items that can be recommended in a domain."""
         return self._items.of_domain(domain)
 
-    def _history(self) -> Pairs:
-        """Who has rated what."""
+    def _history(self, domain: int) -> Pairs:
+        """What each user need not be recommended in a domain."""
         return self._training.pairs
 
     # The frame's hooks.
@@ -185,7 +185,7 @@ class RatingsModel(Regressor):
                 "A saved model does not keep who rated what. Pass the items to leave out as "
                 "exclude_seen=[...], or exclude_seen=False."
             )
-        history = self._history()
+        history = self._history(place[0])
         return history.item[history.user == user]
 
     def _forbid_priors(self, names: set[str], remedy: str) -> None:

@@ -29,14 +29,15 @@ class Popularity:
         np.add.at(by_item, (pairs.domain, pairs.item), 1)
         return cls(by_user, by_item)
 
-    def log_rates(self, pairs: Pairs) -> np.ndarray:
-        """The log of each pair's expected clicks, if who clicks had no bearing on what."""
+    def log_chances(self, pairs: Pairs, per_click: int) -> np.ndarray:
+        """The log probability that `non_clicks` takes each pair, if it has no click."""
         domain = pairs.domain.clip(max=len(self.by_user) - 1)
         of_user, of_item = (
             counts[domain, member.clip(max=counts.shape[1] - 1)].clip(min=_NO_CLICKS)
             for counts, member in ((self.by_user, pairs.user), (self.by_item, pairs.item))
         )
-        return np.log(of_user * of_item / self.by_user.sum(axis=1).clip(min=1)[domain])
+        tries = per_click * of_user * of_item / self.by_user.sum(axis=1).clip(min=1)[domain]
+        return np.log(-np.expm1(-tries))
 
     def catalogue(self, domain: int) -> np.ndarray:
         """The items of a domain and of those that have any of them. An empty domain has all."""
@@ -46,11 +47,15 @@ class Popularity:
 
 
 def non_clicks(clicks: Pairs, per_click: int, rng: np.random.Generator) -> Pairs:
-    """Users and items of one domain's clicks, paired at random, where that pair has no click."""
+    """Users and items of one domain's clicks, paired at random, where that pair has no click.
+
+    A pair that comes up twice is still one observation.
+    """
     users, items = rng.integers(len(clicks), size=(2, per_click * len(clicks)))
-    drawn = Pairs(clicks.user[users], clicks.item[items], clicks.domain[users])
     width = clicks.item.max() + 1
-    return drawn[~np.isin(drawn.user * width + drawn.item, clicks.user * width + clicks.item)]
+    drawn = clicks.user[users] * width + clicks.item[items]
+    user, item = np.divmod(np.setdiff1d(drawn, clicks.user * width + clicks.item), width)
+    return Pairs(user, item, np.full(len(user), clicks.domain[0]))
 
 
 def hits(

@@ -40,12 +40,12 @@ class FeedbackModel(FactorisationModel):
     source_weight
         The power to which the sources' likelihood is raised. Below 1 they count for less.
     n_negatives
-        How many non-clicks to sample for each click.
+        How many pairs to try as non-clicks, for each click.
     """
 
     feedback: Feedback = RATINGS
     source_weight: float = 1.0
-    n_negatives: int = 2
+    n_negatives: int = 3
 
     def recall(self, X: Any, n: int = 10, *, domains: Any = None) -> pd.DataFrame:
         """The share of the held-out clicks `X` that are among their user's `n` recommendations.
@@ -121,7 +121,8 @@ class FeedbackModel(FactorisationModel):
 
     def _prediction(self, draws: Values, pairs: Pairs, draw_new: bool = False) -> Outcomes:
         implicit = self._kinds_of(pairs.domain) == IMPLICIT
-        shift = implicit * self._log_sampling_rates(self._popularity, pairs)
+        # This turns a click's log odds against sampled non-clicks into those against all.
+        shift = implicit * self._popularity.log_chances(pairs, self.n_negatives)
         if pairs.domain.max() >= len(self.domains_):
             draws = self._with_new_domain(draws)
         return self._shifted(draws, pairs, self._item_domain, draw_new, shift)
@@ -152,15 +153,13 @@ class FeedbackModel(FactorisationModel):
             for name in ("m", "sigma", "mu_v")
         }
 
-    def _log_sampling_rates(self, popularity: Popularity, pairs: Pairs) -> np.ndarray:
-        """What turns a click's log odds against sampled non-clicks into those against all."""
-        return np.log(self.n_negatives) + popularity.log_rates(pairs)
-
     def _catalogue(self, domain: int) -> np.ndarray:
         return np.intersect1d(super()._catalogue(domain), self._popularity.catalogue(domain))
 
-    def _history(self) -> Pairs:
-        return self._given(self._training.pairs, self._training.rating)
+    def _history(self, domain: int) -> Pairs:
+        given = self._given(self._training.pairs, self._training.rating)
+        # What a user has viewed in one domain is just what they may buy in another.
+        return given[given.domain == domain] if self._kinds_of(domain) == IMPLICIT else given
 
     def _worth(self, target: int) -> np.ndarray:
         # An even bet carries a quarter of the information of a rating with the same σ.
@@ -182,7 +181,7 @@ class FeedbackModel(FactorisationModel):
         tables = {"Held-out clicks": recall.held_out(self, self._training, target)} | report.tables
         return replace(report, tables=tables, notes=(*report.notes, note))
 
-    def _kinds_of(self, domain: np.ndarray) -> np.ndarray:
+    def _kinds_of(self, domain: Any) -> Any:
         return self._kinds.take(domain, mode="clip")
 
     def _given(self, pairs: Pairs, rating: np.ndarray) -> Pairs:

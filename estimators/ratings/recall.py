@@ -52,7 +52,7 @@ def hits_by_method(
         by_count = partial(_counts, popularity, d, items)
         for name, scores in ((MODEL, by_model), (POPULARITY, by_count)):
             there = clicks.domain == d
-            found[name][there] = hits(scores, items, seen, clicks[there], n)
+            found[name][there] = hits(scores, items, seen[seen.domain == d], clicks[there], n)
     return found
 
 
@@ -77,7 +77,7 @@ def _chances(
     u = model._terms(draws, pairs(users, 0), data.item_domain, None).u
     v = model._terms(draws, pairs(0, items), data.item_domain, None).v
     m, sigma = (per_domain(draws[name], np.array([d])) for name in ("m", "sigma"))
-    shift = model._log_sampling_rates(popularity, pairs(users[:, None], items))
+    shift = popularity.log_chances(pairs(users[:, None], items), model.n_negatives)
     shift, total = shift.reshape(len(users), -1).astype(np.float32), np.zeros(1, np.float32)
     for n in range(len(u)):
         log_odds = (m[n] + u[n] @ v[n].T) / sigma[n] + shift

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayes_transfer.estimators.held_out import log_bayes_factor
 from bayes_transfer.estimators.ratings.encoding import Pairs, Ratings
-from bayes_transfer.estimators.ratings.trials import SHUFFLED, Trials
+from bayes_transfer.estimators.ratings.trials import RESHUFFLED, SHUFFLED, Trials
 from bayes_transfer.estimators.report import CANNOT_TELL, TransferReport
 from bayes_transfer.estimators.verdict import Evidence, report_evidence
 
@@ -100,13 +100,20 @@ def _evidence(model: "RatingsModel", pairs: Pairs, trials: Trials, sources: np.n
 
     Ratings with no link to them are left out: those differ by Monte Carlo error alone.
     """
-    rivals = [trials.scores(sources, model._rival)]
-    if model._rival == SHUFFLED:
-        # Shuffled sources mislead, so beating them is not enough.
-        rivals.append(trials.scores(sources[:0]))
     linked = _linked(model, pairs, sources)[trials.held_out]
-    ratios = ((trials.scores(sources) - rival)["log_density"].to_numpy() for rival in rivals)
-    return min(log_bayes_factor(each[linked]) for each in ratios)
+
+    def against(rival: pd.DataFrame) -> float:
+        return log_bayes_factor((trials.scores(sources) - rival)["log_density"].to_numpy()[linked])
+
+    found = against(trials.scores(sources, model._rival))
+    if model._rival != SHUFFLED:
+        return found
+    # Shuffled sources can mislead, so the target alone must be beaten too. Fits also differ by the
+    # luck of their modes, and what two shuffles differ by does not count.
+    again = against(trials.scores(sources, RESHUFFLED))
+    least = min(found, again)
+    beyond_luck = np.sign(least) * max(abs(least) - abs(found - again), 0)
+    return float(min(beyond_luck, against(trials.scores(sources[:0]))))
 
 
 def _evidence_by_source(

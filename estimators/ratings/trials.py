@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 MOST_HELD_OUT = 2000
 # Two ways to spoil the sources. Each keeps how often they give each rating.
 STRANGERS, SHUFFLED = "sources, ids not shared", "sources, ratings shuffled"
+RESHUFFLED = "sources, ratings shuffled another way"
 
 
 class Trials:
@@ -55,9 +56,10 @@ class Trials:
         user, item = (pd.factorize(2 * each + apart)[0] for each in (pairs.user, pairs.item))
         pairs = Pairs(user, item, pairs.domain)
         known = pairs[: len(train)]
-        for source in sources if spoiled == SHUFFLED else ():
-            there = known.domain == source
-            rating[there] = self._model._rng().permutation(rating[there])
+        if spoiled in (SHUFFLED, RESHUFFLED):
+            rng = self._model._rng().spawn(2)[spoiled == RESHUFFLED]
+            for source in sources:
+                rating[known.domain == source] = rng.permutation(rating[known.domain == source])
         data = replace(
             self._data,
             pairs=known,

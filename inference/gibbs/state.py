@@ -32,8 +32,8 @@ class Side(NamedTuple):
 
     Deviations are N(0, scale[k]), and means N(mean_centre, 1/√mean_precision); a bias has mean 0.
     A side without means has no groups. `scale_prior[k]` is a table for `scalars.tabulated`.
-    `weight` multiplies the precision of a member's ratings, unless they are binary. Members from one
-    of `runs` to the next are in the same group.
+    `weight` multiplies the precision of a member's ratings, unless they are binary. Members from
+    one of `runs` to the next are in the same group.
     """
 
     deviation: np.ndarray

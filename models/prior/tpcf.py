@@ -4,10 +4,10 @@ With its priors, and f = m[d] + a[i] + b[j] + u[i]·v[j]:
 
     ratings    r ~ N(f, σ[d]/√w[i])
     binary     r ~ Bernoulli(sigmoid(f/σ[d]))
-    implicit   P(click) = sigmoid((m[d] + u[i]·v[j])/σ[d] + log λ[i, j])
+    implicit   P(click) = sigmoid((m[d] + u[i]·v[j])/σ[d] + log π[i, j])
 
-λ is in proportion to the user's clicks times the item's. Non-clicks are sampled at that rate, so
-it drops out of the likelihood. The sources' likelihood is raised to `source_weight`.
+π grows with the user's clicks times the item's. Each non-click is sampled with that probability,
+so π drops out of the likelihood. The sources' likelihood is raised to `source_weight`.
 
 What transfers: tastes and traits, so a user with only clicks gets personalised ratings; from likes,
 the biases too. Clicks lend none, since clicking often does not mean rating highly.

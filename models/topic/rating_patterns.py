@@ -58,7 +58,7 @@ def rating_patterns(
     n_item_clusters: int = 5,
     n_specific: int = 0,
     alpha: float = 0.3,
-    eta: float = 1.0,
+    eta: float = 0.5,
 ) -> pm.Model:
     """Build the model. `user[n]` is a position in `users`, and so on."""
     K, L, R = n_user_clusters, n_item_clusters, len(levels)
@@ -155,7 +155,7 @@ class RatingPatternModel(LevelModel):
     n_item_clusters: int = 5
     n_specific: int = 0
     alpha: float = 0.3
-    eta: float = 1.0
+    eta: float = 0.5
 
     model_function = staticmethod(rating_patterns)
     simulate = staticmethod(simulate)

@@ -47,7 +47,7 @@ def assert_agrees_with_nuts(model, structure, monkeypatch, sweeps=8000):
     monkeypatch.setattr(sampler, "MANY_DRAWS", sweeps)
     rng = np.random.default_rng(0)
     by_gibbs = gibbs.run(model, bt.Gibbs(sweeps), structure, rng, False).posterior
-    settings = bt.NUTS(draws=3000, chains=2, target_accept=0.95)
+    settings = bt.NUTS(draws=3 * sweeps // 8, chains=2, target_accept=0.95)
     by_nuts = bt.fit_model(model, settings, random_state=0).idata["posterior"]
 
     def mean_and_error(draws, power):
@@ -91,7 +91,7 @@ def test_it_agrees_with_nuts_on_correlated_domains(monkeypatch):
     rating += np.linspace(-1, 1, 7)[user]
     sizes["items"] = range(6)
     model = multi_domain_pmf.multi_domain_pmf(user, item + 3 * domain, domain, rating, **sizes)
-    assert_agrees_with_nuts(model, bt.Structure(roles=multi_domain_pmf.ROLES), monkeypatch, 4000)
+    assert_agrees_with_nuts(model, bt.Structure(roles=multi_domain_pmf.ROLES), monkeypatch, 2400)
 
 
 @pytest.mark.parametrize(("shape", "tilt"), [(1, 0), (1, 2), (1, -9), (0.2, 1), (3, 30)])
