@@ -18,7 +18,12 @@ from bayes_transfer.estimators.vocabulary import tokens
 from benchmarks.results.harness import Row, measure
 
 TITLE = "Topics across languages"
-VARIANTS = {"": {}, "dictionary only": {"aligned": None}, "alignments only": {"dictionary": None}}
+VARIANTS = {
+    "": {},
+    "dictionary only": {"aligned": None},
+    "alignments only": {"dictionary": None},
+    "200 topics": {"n_topics": 200},
+}
 
 
 def rows() -> Iterator[Row]:

@@ -80,7 +80,7 @@ class Tagger(TaggingInput):
 
         Those of a feature with numeric values are per unit of it.
         """
-        pairs, weights = self._pairs, self._mean_weights(self._chosen(domain))[0][0]
+        weights, pairs = self._mean_weights(self._chosen(domain))[0][0], self._pairs
         table = sparse.csr_matrix((weights, pairs.indices, pairs.indptr), pairs.shape).toarray()
         return pd.DataFrame(
             table / self._units[:, None], self.features_.rename("feature"), self.tags_

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics.pairwise import cosine_similarity
 
 from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.frames import Rows, column
@@ -45,9 +46,10 @@ class MultilingualTopics(TopicModel):
     def similarities(self, X: Any, candidates: Any) -> np.ndarray:
         """Rows of `X` × rows of `candidates`, in any languages: how alike their topics are.
 
-        It is the Bhattacharyya coefficient of their weights, from 0 to 1.
+        It is the correlation, over the topics, of the square roots of their weights.
         """
-        return np.sqrt(self.transform(X)) @ np.sqrt(self.transform(candidates)).T
+        roots = (np.sqrt(self.transform(each)) for each in (X, candidates))
+        return cosine_similarity(*(each - each.mean(axis=1, keepdims=True) for each in roots))
 
     def _encode(self, rows: Rows) -> Corpus:
         require_share(self.max_share, "max_share")

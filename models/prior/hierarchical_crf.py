@@ -1,8 +1,8 @@
 """A conditional random field for each domain, whose weights scatter around shared ones.
 
-    sigma[k]    ~ LogNormal(-0.5, 1)       the size of the shared weights of features of kind k
-    spread[k]   ~ LogNormal(-1, 1)         how far domains depart from them
-    tau[d]      ~ LogNormal(0, 1)          and how much further domain d does
+    sigma[k]    ~ Uniform(0, 3)            the size of the shared weights of features of kind k
+    spread[k]   ~ Uniform(0, 3)            how far domains depart from them
+    tau[d]      ~ Uniform(0, 1)            and the part of that which domain d does
     W[f, y]     ~ N(0, 0.5 + sigma[kind(f)])
     W_d[f, y]   ~ N(W[f, y], 0.3 + tau[d] · spread[kind(f)])
     T, T_d      likewise, as one more kind; their last row is for a sentence's first tag
@@ -13,9 +13,9 @@ With `feature_groups`, a group adds a weight of its own to each of its members',
 What transfers: W and T. A feature that the target has not met keeps its shared weight.
 When it hurts: a target that uses the sources' tags differently, until tau has learned so.
 
-Deviations: the posterior, not its mode, with learned scales, whose floors keep ADVI from switching
-weak features off; a feature has weights only for the tags that it is seen with in some domain; and
-groups have one level.
+Deviations: the posterior, not its mode, with learned scales, whose bounds keep ADVI from switching
+weak features off and memorising words; a feature has weights only for the tags that it is seen with
+in some domain; and groups have one level.
 
 Finkel & Manning (2009). Hierarchical Bayesian domain adaptation. NAACL.
 Arnold, Nallapati & Cohen (2008). Exploiting feature hierarchy for transfer learning in named entity
@@ -66,9 +66,9 @@ def hierarchical_crf(
         kind, own_kind = pm.Data("kind_index", kind), pm.Data("own_kind_index", kind[pair])
         pair, owner = pm.Data("pair_index", pair), pm.Data("owner_index", owner)
 
-        sigma = pm.LogNormal("sigma", -0.5, 1, dims="kind")
-        spread = pm.LogNormal("spread", -1, 1, dims="kind")
-        tau = pm.LogNormal("tau", 0, 1, dims="domain")
+        sigma = pm.Uniform("sigma", 0, 3, dims="kind")
+        spread = pm.Uniform("spread", 0, 3, dims="kind")
+        tau = pm.Uniform("tau", 0, 1, dims="domain")
         shared_sd = LEAST_SHARED_SD + sigma
         own_sd = LEAST_OWN_SD + tau[:, None] * spread
 

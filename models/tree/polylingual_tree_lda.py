@@ -44,9 +44,9 @@ def polylingual_tree_lda(
     *,
     domains: Sequence[Any],
     words: Sequence[Any],
-    n_topics: int = 20,
-    alpha: float = 0.1,
-    eta: float = 0.05,
+    n_topics: int = 50,
+    alpha: float = 0.5,
+    eta: float = 0.01,
 ) -> pm.Model:
     """Build the model. Document i has the weights `theta[unit[i]]`.
 
@@ -106,7 +106,7 @@ def simulate(
     translations.iloc[:, 1:] = written(theta[-n_documents:], language[:n_documents])
     split.truth.update(topics=topics, translations=translations)
     split.options.update(
-        dictionary=pd.DataFrame(words.T, columns=["source 1", "target"]), n_topics=n_topics
+        dictionary=pd.DataFrame(words.T, columns=["source 1", "target"]), n_topics=n_topics, eta=0.1
     )
     return split
 
@@ -124,9 +124,9 @@ class PolylingualTreeLDA(MultilingualTopics):
         The concentrations of a document's topics, and of a topic's concepts and words.
     """
 
-    n_topics: int = 20
-    alpha: float = 0.1
-    eta: float = 0.05
+    n_topics: int = 50
+    alpha: float = 0.5
+    eta: float = 0.01
 
     model_function = staticmethod(polylingual_tree_lda)
     simulate = staticmethod(simulate)
