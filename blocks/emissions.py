@@ -38,11 +38,13 @@ class Gaussian:
 
     @classmethod
     def evidence(cls, sums: np.ndarray) -> np.ndarray:
-        """Their log marginal likelihood under the nearest conjugate prior, less a constant."""
+        """Their log marginal likelihood under the nearest conjugate prior."""
         shape = cls.SHAPE + sums[0] / 2
         scale = shape * cls.estimates(sums)["variance"] + cls.LEAST_VARIANCE * sums[0] / 2
         spread = gammaln(shape) - shape * np.log(scale) + cls.SHAPE * np.log(cls.SCALE)
-        return (spread - np.log1p(sums[0] / cls.SCALE) / 2).sum(axis=-1)
+        return (spread - (np.log1p(sums[0] / cls.SCALE) + sums[0] * np.log(2 * np.pi)) / 2).sum(
+            axis=-1
+        )
 
     @classmethod
     def draw(cls, values: Values, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:

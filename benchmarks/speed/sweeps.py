@@ -1,10 +1,10 @@
 """The cost of a cvb sweep of each model, beside one of LDA with as many topics and nonzeros.
 
 A model of text gets the counts of 20 Newsgroups (see `topics`), with domains, labels and side
-information drawn from its simulator. Those that need more get the data in `LOADERS`. Numbers of topics are
-the defaults. LDA gets the counts of the model's admixtures, stacked, and their mean number of
-effective topics: the terms in a token's probability, which for a path admixture are paths × levels.
-It has one table of topics, even where the model has one for each domain.
+information drawn from its simulator. Those that need more get the data in `LOADERS`. Numbers of
+topics are the defaults. LDA gets the counts of the model's admixtures, stacked, and their mean
+number of effective topics: the terms in a token's probability, which for a path admixture are
+paths × levels. It has one table of topics, even where the model has one for each domain.
 
 A time is the processor time per sweep in the fastest of five cycles of three, after twelve sweeps.
 """

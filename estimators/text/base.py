@@ -235,9 +235,9 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Readable
         return self._by_blocks(of_block, len(corpus))
 
     def _by_blocks(self, of_block: Callable[[np.ndarray], np.ndarray], n_rows: int) -> np.ndarray:
-        # Each block sets the tables up again, so large ones get large blocks.
+        # Each block builds a model, so large tables and large answers get large blocks.
         known = sum(each.size for each in self._known_in_float32.values())
-        size = max(_NUMBERS_AT_ONCE, known // 8) // len(self._topics) + 1
+        size = max(max(_NUMBERS_AT_ONCE, known // 8) // len(self._topics), n_rows // 32) + 1
         first, *others = np.split(np.arange(n_rows), range(size, n_rows, size))
         weights = of_block(first)
         if others:

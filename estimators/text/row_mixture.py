@@ -12,6 +12,7 @@ import xarray as xr
 from scipy.special import logsumexp, softmax
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import gen_batches
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -73,7 +74,10 @@ class RowMixture(CappedTopics):
     def log_density(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """The log density of each row's known cells under its domain's mixture, in X's units."""
         cases = self._documents(X, domains)
-        densities = [logsumexp(each, axis=1) for each in self._joint_by_blocks(cases)]
+        densities = [
+            self._log_densities(block.counts)[np.arange(len(block)), block.domain]
+            for block in _blocks(cases)
+        ]
         return np.concatenate(densities) - ~np.isnan(cases.counts) @ np.log(self._scale)
 
     @_with_rows
@@ -81,16 +85,10 @@ class RowMixture(CappedTopics):
         """The probability that each row is from each domain, if all are equally common."""
         check_is_fitted(self)
         table = self._split_input(X, None, None)[0]
-        x, means = (
-            self._features(table if is_frame(X) else self._with_fitted_columns(table)),
-            self._shared_means,
-        )
-        blocks = np.split(x, range(_ROWS_AT_ONCE, len(x), _ROWS_AT_ONCE))
-        joint = np.vstack(
-            [softmax(self._chances(each, means), 1) @ means["pi"].T for each in blocks]
-        )
+        x = self._features(table if is_frame(X) else self._with_fitted_columns(table))
+        densities = np.vstack([self._log_densities(block)[:, :-1] for block in _blocks(x)])
         index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(joint / joint.sum(axis=1, keepdims=True), index, self.domains_)
+        return pd.DataFrame(softmax(densities, axis=1), index, self.domains_)
 
     @_unless_words
     def held_out_scores(self, X: Any, *, domains: Any = None) -> pd.DataFrame:
@@ -112,6 +110,7 @@ class RowMixture(CappedTopics):
         require_memory(
             8.0 * len(x) * (6 * x.shape[1] + 8 * self._cap), "This fit", "Use fewer rows."
         )
+        self._n_rows = len(x)
         self._centre, self._scale = np.zeros(x.shape[1]), np.ones(x.shape[1])
         if self.emission == "gaussian":
             self._centre = x.mean().fillna(0).to_numpy()
@@ -185,13 +184,18 @@ class RowMixture(CappedTopics):
         """… × rows × components: the log probability of the component and the row."""
         return np.log(values["pi"])[..., cases.domain, :] + self._chances(cases.counts, values)
 
-    def _joint_by_blocks(self, cases: Corpus) -> Iterator[np.ndarray]:
+    def _with_new_domain(self) -> dict[str, np.ndarray]:
         pi = self._shared_means["pi"]
-        values = self._shared_means | {"pi": np.vstack([pi, pi.mean(axis=0)])}
-        for rows in np.split(
-            np.arange(len(cases)), range(_ROWS_AT_ONCE, len(cases), _ROWS_AT_ONCE)
-        ):
-            yield self._joint(cases[rows], values)
+        return self._shared_means | {"pi": np.vstack([pi, pi.mean(axis=0)])}
+
+    def _log_densities(self, x: np.ndarray) -> np.ndarray:
+        """Rows × domains and a new one. A row may also be the first of a new component."""
+        emission, values = EMISSIONS[self.emission], self._with_new_domain()
+        chances = self._chances(x, values)
+        known = np.log(softmax(chances, axis=1) @ values["pi"].T * self._n_rows)
+        known += logsumexp(chances, axis=1, keepdims=True)
+        new = emission.evidence(emission.statistics(x))
+        return np.logaddexp(known, new[:, None]) - np.log1p(self._n_rows)
 
     @_unless_words
     def _weights(self, data: Corpus, values: Values, documents: np.ndarray) -> np.ndarray:
@@ -199,7 +203,7 @@ class RowMixture(CappedTopics):
 
     @_unless_words
     def _fold_in(self, corpus: Corpus) -> np.ndarray:
-        blocks = self._joint_by_blocks(corpus)
+        blocks = (self._joint(block, self._with_new_domain()) for block in _blocks(corpus))
         return np.vstack([softmax(each[:, self._topics], axis=1) for each in blocks])
 
     @_unless_words
@@ -240,6 +244,10 @@ class RowMixture(CappedTopics):
     @_unless_words
     def _prior_outcomes(self, data: Corpus, draws: int) -> np.ndarray:
         return TransferEstimator._prior_outcomes(self, data, draws)
+
+
+def _blocks(rows: Any) -> Iterator[Any]:
+    return (rows[each] for each in gen_batches(len(rows), _ROWS_AT_ONCE))
 
 
 def _for_each(draws: xr.Dataset, of_draw: Callable[[Values], np.ndarray]) -> np.ndarray:

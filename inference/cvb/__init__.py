@@ -14,7 +14,6 @@ import numpy as np
 import pymc as pm
 
 from bayes_transfer.blocks.admixture_passes import Mapper
-from bayes_transfer.inference.cvb.factors import Simplex
 from bayes_transfer.inference.cvb.graph import Arrays
 from bayes_transfer.inference.cvb.merges import Merger
 from bayes_transfer.inference.cvb.posterior import draw, mean_of, means, parameters, parameters_of
@@ -42,8 +41,7 @@ def run(
         converged = _iterate(sweeper, merger, settings, report)
         notes = tuple(_notes(sweeper))
         del merger  # Each stage's arrays make room for those of the next.
-        sweeper.likelihood.passes.clear()
-        sweeper.set_priors(Simplex.mean)
+        sweeper.finish()
         variational = parameters(model, sweeper)
         del sweeper
         posterior = draw(model, variational, settings.draws, rng, mapper)
@@ -61,7 +59,7 @@ def fold_in(model: pm.Model, known: Arrays, sweeps: int | None = None) -> dict[s
         usual = FOLD_IN_SWEEPS_WITH_POINTS if sweeper.estimates else FOLD_IN_SWEEPS
         for _ in range(sweeps or usual):
             sweeper.sweep()
-    sweeper.likelihood.passes.clear()
+    sweeper.finish()
     return {
         name: mean_of(parameters_of(name, sweeper), variable.family)
         for name, variable in sweeper.variables.items()

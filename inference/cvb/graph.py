@@ -9,7 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 from pymc.pytensorf import get_symbolic_rv_shapes
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, explicit_graph_inputs
 
 from bayes_transfer.inference.cvb.evaluation import as_function
 from bayes_transfer.inference.cvb.form import LOGARITHM, POLYNOMIAL, refuse, require_form
@@ -109,7 +109,7 @@ def _point(
 
 def _at_start(expression: Any, points: Mapping[str, Variable]) -> np.ndarray:
     """The expression with points at their starts, and each simplex at its centre."""
-    inputs = [each for each in ancestors([expression]) if each.name and not each.owner]
+    inputs = list(explicit_graph_inputs([expression]))
     values = [
         points[each.name].start
         if each.name in points

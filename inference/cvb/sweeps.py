@@ -99,11 +99,16 @@ class Sweeper:
         if not np.isfinite([total, *changes]).all():
             raise ValueError("The model gives probability zero to some of its observations.")
         if refresh:
-            self.set_priors(Simplex.cavity)
+            self._set_priors(Simplex.cavity)
         self.sweeps += 1
         return max(changes)
 
-    def set_priors(self, value_of: Callable[[Simplex], np.ndarray]) -> None:
+    def finish(self) -> None:
+        """Free the kernel's arrays, and give each child the prior that its posterior adds to."""
+        self.likelihood.passes.clear()
+        self._set_priors(Simplex.mean)
+
+    def _set_priors(self, value_of: Callable[[Simplex], np.ndarray]) -> None:
         """Give each child the prior that follows from this value of its parent simplexes."""
         parents = [name for name in self.hierarchy.parents if name in self.simplexes]
         values = {name: value_of(self.simplexes[name]) for name in parents}

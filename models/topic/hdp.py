@@ -9,7 +9,8 @@
     word      ~ Categorical(theta[i] · phi)
 
 With a Gaussian or Bernoulli emission there is no theta. Each row picks one component k from
-pi[d_i], and its features are Normal(phi[k], variance[k]) or Bernoulli(phi[k]).
+pi[d_i], and its features are Normal(phi[k], variance[k]) or Bernoulli(phi[k]). The
+concentration of pi is then learned, from an exponential prior with mean domain_alpha.
 
 What transfers: the topics, beta, and through it pi. A small domain, or a short document, leans
 on the level above it.
@@ -75,6 +76,8 @@ def hdp(
         log_taken = pt.concatenate([pt.log(stick), [0.0]])
         beta = pm.Deterministic("beta", pt.exp(log_left + log_taken), dims="topic")
 
+        if emission != "words":
+            domain_alpha = pm.Gamma("concentration", 1, 1 / domain_alpha)
         pi = pm.Dirichlet("pi", domain_alpha * beta + FLOOR, dims=("domain", "topic"))
         by_topic = ("topic", "word")
         if emission == "words":

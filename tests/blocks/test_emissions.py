@@ -11,7 +11,7 @@ def test_the_gaussian_evidence_is_the_multivariate_t(monkeypatch):
     shape = Gaussian.SCALE / Gaussian.SHAPE * (np.eye(5) + 1 / Gaussian.SCALE)
     expected = stats.multivariate_t(shape=shape, df=2 * Gaussian.SHAPE).logpdf(x[:, 0])
     found = Gaussian.evidence(Gaussian.statistics(x).sum(axis=1))
-    assert found - 2.5 * np.log(2 * np.pi) == pytest.approx(expected)
+    assert found == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("emission", [Gaussian, Bernoulli])

@@ -6,6 +6,7 @@ from scipy import sparse, stats
 from sklearn.metrics import adjusted_rand_score
 
 import bayes_transfer as bt
+from bayes_transfer.blocks.emissions import Gaussian
 from bayes_transfer.models.topic.hdp import hdp
 
 SPLIT = bt.HDP.simulate(random_state=0, n_documents=100, n_words=100, n_tokens=60)
@@ -75,6 +76,12 @@ def test_a_rows_density_sums_over_its_component_and_skips_missing_cells(emission
     else:
         cell = stats.bernoulli(means["phi"]).pmf
     densities = np.nanprod(cell(X.to_numpy()[:, None]), axis=2) @ means["pi"].T
+    unseen = 0.5 ** X.count(axis=1).to_numpy()
+    if emission == "gaussian":
+        # Evidence adds the least variance to the scale of this t, so it is left to its own test.
+        standard = Gaussian.statistics((X.to_numpy() - centre) / scale)
+        unseen = np.exp(Gaussian.evidence(standard) - X.notna().to_numpy() @ np.log(scale))
+    densities = (90 * densities + unseen[:, None]) / 91
     np.testing.assert_allclose(model.log_density(X), np.log(densities[:, -1]), rtol=1e-6)
     expected = densities / densities.sum(axis=1, keepdims=True)
     np.testing.assert_allclose(model.domain_probabilities(X), expected, rtol=1e-6)
