@@ -58,21 +58,19 @@ class DescribedClasses(TopicEstimator, Classifier):
         table = pd.DataFrame(self.vocabulary_[telling_words(words, n)], self.attributes_.columns)
         return table.rename(columns=lambda rank: rank + 1).rename_axis(columns="rank")
 
-    @property
-    def class_words_(self) -> pd.DataFrame:
-        """Each class's word distribution, as classes × words."""
-        check_is_fitted(self)
-        return pd.DataFrame(self._mean_tables[0], self.attributes_.index, self._vocabulary.words)
-
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the attributes of each class."""
         check_is_fitted(self)
         return plot_attributes(self.attributes_, ax, unseen=self.classes_[self._sizes == 0])
 
-    # What a model supplies, beside `_tables`, which has a component for each class.
+    # What a model supplies.
 
-    def _class_topics(self) -> np.ndarray:
-        """Classes × topics."""
+    def _class_topics(self, values: Values) -> np.ndarray:
+        """… × classes × topics."""
+        raise NotImplementedError
+
+    def _corrected(self, words: np.ndarray, data: Corpus) -> np.ndarray:
+        """The classes' word distributions for prediction, from those of a fit to `data`."""
         raise NotImplementedError
 
     # What they share.
@@ -105,12 +103,16 @@ class DescribedClasses(TopicEstimator, Classifier):
     def _fitted(self, data: Corpus) -> np.ndarray:
         return data.labelled
 
+    def _tables(self, values: Values) -> np.ndarray:
+        """A component is a class here, though users see the topics."""
+        return (self._class_topics(values) @ values["phi"])[..., None, :, :]
+
     def _weights(self, data: Corpus, values: Values, documents: np.ndarray) -> np.ndarray:
         known = np.eye(len(self.classes_))[data.labels[documents]]
         return np.tile(known, (*values["phi"].shape[:-2], 1, 1))
 
     def _shown(self, weights: np.ndarray) -> np.ndarray:
-        return weights @ self._class_topics()
+        return weights @ self._class_topics(self._shared_means)
 
     def _domain_topics(self) -> np.ndarray:
         return self._shared_means["phi"][None]
@@ -126,6 +128,8 @@ class DescribedClasses(TopicEstimator, Classifier):
         return with_fixed_topics(corpus, self._mean_tables, ALPHA)
 
     def _learn_from_weights(self, data: Corpus, theta: np.ndarray) -> None:
+        words = self._corrected(self._mean_tables[0], data)
+        self.class_words_ = pd.DataFrame(words, self.attributes_.index, self._vocabulary.words)
         competing = self._competing[-1 if self._target is None else self._target]
         self._sharpness = rehearsal.sharpness(
             self._refitted, data[data.labelled], np.median(self._sizes[competing]), self._rng()
@@ -133,13 +137,14 @@ class DescribedClasses(TopicEstimator, Classifier):
 
     def _log_proba(self, rows: Rows) -> np.ndarray:
         corpus = self._read(rows)
-        scores = self._sharpness * _as_scores(self._mean_tables)(corpus.counts)
+        scores = self._sharpness * _as_scores(self.class_words_.to_numpy())(corpus.counts)
         return log_softmax(np.where(self._competing[corpus.domain], scores, -np.inf), axis=1)
 
     def _refitted(self, data: Corpus) -> WordScores:
         """The scores after a fit to other rows. It costs little, since class totals suffice."""
         fit = cvb.run(self._build(data), CVB(draws=1), self._structure(data), self._rng(), False)
-        return _as_scores(self._tables(cvb.means(fit.groups["variational"])))
+        words = self._tables(cvb.means(fit.groups["variational"]))[0]
+        return _as_scores(self._corrected(words, data))
 
     def _report(self, target: int | None) -> TransferReport:
         words = self.attribute_words(6).astype(str).agg(" ".join, axis=1)
@@ -158,5 +163,5 @@ class DescribedClasses(TopicEstimator, Classifier):
         return replace(report_evidence(names[target], found, notes), tables=tables)
 
 
-def _as_scores(tables: np.ndarray) -> WordScores:
-    return WordScores(np.log(tables[0].T), np.zeros(tables.shape[1]))
+def _as_scores(class_words: np.ndarray) -> WordScores:
+    return WordScores(np.log(class_words.T), np.zeros(len(class_words)))

@@ -2,21 +2,21 @@
 
     phi[k] ~ Dirichlet(eta)       topic k's words
     lam[m] ~ Dirichlet(alpha)     attribute m's topics
-    word   ~ Categorical(A[c] · lam · phi)      A[c] is class c's attributes, scaled to sum to 1
+    pi[c]  = A[c] · lam           A[c] is class c's attributes, scaled to sum to 1
+    word   ~ Categorical(pi[c] · phi)
 
 In the category model a class may depart from its attributes, as far as its examples ask:
 
-    pi[c]  ~ Dirichlet(kappa · A[c] · lam + 0.02)
-    chi[c] ~ Dirichlet(word_kappa · V · pi[c] · phi + 0.02)      over the V words
-    word   ~ Categorical(chi[c])
+    pi[c] ~ Dirichlet(kappa · A[c] · lam + 0.02)
 
 What transfers: lam · phi, the words of each attribute. They are identified only if the rows of A
 that have examples are of full column rank.
 When it hurts: where a class's words are no blend of its attributes', or it has an attribute that
 no class with examples has.
 
-A reconstruction. Deviations: one joint fit replaces the staged priors; chi is ours, since blends of
-the sources' topics cannot hold a new class's own words; and scores are tempered.
+A reconstruction. Deviations: one joint fit replaces the staged priors; scores are tempered; and
+the category model's predictions add a class's own word counts to pi[c] · phi, since blends of the
+sources' topics cannot hold a new class's words.
 
 Yu & Aloimonos (2010). Attribute-based transfer learning for object categorization with zero/one
 training example. ECCV.
@@ -57,7 +57,6 @@ def attribute_topics(
     alpha: float = ALPHA,
     eta: float = ETA,
     kappa: float | None = None,
-    word_kappa: float = 1.0,
 ) -> pm.Model:
     """Build the model. `totals` is classes × words, and `shares` is A, classes × attributes."""
     coords = {"class": shares.index, "attribute": shares.columns, "word": words}
@@ -68,16 +67,11 @@ def attribute_topics(
 
         phi = pm.Dirichlet("phi", pt.full(size["word"], eta), dims=("topic", "word"))
         lam = pm.Dirichlet("lam", pt.full(size["topic"], alpha), dims=("attribute", "topic"))
-        if kappa is None:
-            pm.Potential("words", admixture(A @ lam, phi, totals))
-            return model
-
-        kappa = pm.Data("kappa", float(kappa))
-        tokens = pm.Data("prior_tokens", float(word_kappa * len(words)))
-        pi = pm.Dirichlet("pi", kappa * A @ lam + FLOOR, dims=("class", "topic"))
-        chi = pm.Dirichlet("chi", tokens * pi @ phi + FLOOR, dims=("class", "word"))
-        whole, own = np.ones((len(totals), 1)), np.arange(len(totals))
-        pm.Potential("words", admixture(whole, chi[:, None], totals, group=own))
+        pi = A @ lam
+        if kappa is not None:
+            kappa = pm.Data("kappa", float(kappa))
+            pi = pm.Dirichlet("pi", kappa * pi + FLOOR, dims=("class", "topic"))
+        pm.Potential("words", admixture(pi, phi, totals))
     return model
 
 
@@ -132,14 +126,14 @@ class AttributeTopicModel(DescribedClasses):
     kappa
         How closely a class's topics follow its attributes. With None they follow them exactly.
     word_kappa
-        With `kappa`, how closely a class's words follow its topics, in tokens for each word.
+        With `kappa`, the weight of a class's topics against its own counts, in tokens per word.
     """
 
     n_topics: int | None = None
     alpha: float = ALPHA
     eta: float = ETA
     kappa: float | None = None
-    word_kappa: float = 1.0
+    word_kappa: float = 0.3
 
     model_function = staticmethod(attribute_topics)
     simulate = staticmethod(simulate)
@@ -167,7 +161,6 @@ class AttributeTopicModel(DescribedClasses):
             alpha=self.alpha,
             eta=self.eta,
             kappa=self.kappa,
-            word_kappa=self.word_kappa,
         )
 
     def _structure(self, data: Corpus) -> Structure:
@@ -180,12 +173,14 @@ class AttributeTopicModel(DescribedClasses):
         phi *= rng.uniform(0.5, 1.5, phi.shape)
         return {"phi": phi / phi.sum(axis=1, keepdims=True)}
 
-    def _tables(self, values: Values) -> np.ndarray:
-        words = values["chi"] if self.kappa else self._shares @ values["lam"] @ values["phi"]
-        return words[..., None, :, :]
+    def _class_topics(self, values: Values) -> np.ndarray:
+        return self._shares @ values["lam"] if self.kappa is None else values["pi"]
 
-    def _class_topics(self) -> np.ndarray:
-        return self._shared_means["pi"] if self.kappa else self._shares @ self._shared_means["lam"]
+    def _corrected(self, words: np.ndarray, data: Corpus) -> np.ndarray:
+        if self.kappa is None:
+            return words
+        counts = class_table(data, len(words)).T + self.word_kappa * words.shape[1] * words
+        return counts / counts.sum(axis=1, keepdims=True)
 
 
 class CategoryTopicModel(AttributeTopicModel):

@@ -24,15 +24,13 @@ def log_dirichlet(values, concentrations):
 def test_the_density_is_that_of_the_equations(kappa):
     rng = np.random.default_rng(0)
     totals = rng.poisson(2, (3, 5))
-    A, lam, phi, pi, chi = (
-        rng.dirichlet([1] * columns, rows)
-        for rows, columns in [(3, 2), (2, 4), (4, 5), (3, 4), (3, 5)]
-    )
+    shapes = [(3, 2), (2, 4), (4, 5), (3, 4)]
+    A, lam, phi, pi = (rng.dirichlet([1] * columns, rows) for rows, columns in shapes)
     point, expected = {"lam": lam, "phi": phi}, log_dirichlet(lam, 0.5) + log_dirichlet(phi, 0.3)
     words = sum(np.outer(A[:, m], lam[m, k] * phi[k]) for m, k in np.ndindex(lam.shape))
     if kappa:
-        point, words = point | {"pi": pi, "chi": chi}, chi
-        expected += log_dirichlet(pi, 20 * A @ lam + 0.02) + log_dirichlet(chi, 5 * pi @ phi + 0.02)
+        point, words = point | {"pi": pi}, sum(np.outer(pi[:, k], phi[k]) for k in range(4))
+        expected += log_dirichlet(pi, 20 * A @ lam + 0.02)
     model = attribute_topics(totals, pd.DataFrame(A), words=range(5), n_topics=4, kappa=kappa)
     logp = remove_value_transforms(model).compile_logp(mode="FAST_COMPILE")
     assert logp(point) == pytest.approx(expected + (totals * np.log(words)).sum())
