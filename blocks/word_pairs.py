@@ -31,7 +31,9 @@ def mine_pairs(
     pairs = pairs.groupby(["topic", "word", "partner"]).size().reset_index(name="support")
     pairs = pairs[(pairs["support"] >= support) & (pairs["word"] != pairs["partner"])]
     pairs["pmi"] = pointwise_information(counts, pairs["word"], pairs["partner"])[0]
-    return pairs[pairs["pmi"] > 0].reset_index(drop=True)
+    pairs = pairs[pairs["pmi"] > 0].reset_index(drop=True)
+    # They are saved with the model, and can outnumber its parameters.
+    return pairs.apply(pd.to_numeric, downcast="integer").astype({"pmi": "float32"})
 
 
 def matched_topics(topics: np.ndarray, earlier: Sequence[np.ndarray]) -> np.ndarray:
@@ -65,7 +67,7 @@ def promotion(
     pairs: pd.DataFrame, shape: tuple[int, int], strength: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows of I + strength · PMI, normalised: what each word keeps, and each pair passes on."""
-    cells, weights = (pairs["topic"], pairs["word"]), strength * pairs["pmi"].to_numpy()
+    cells, weights = (pairs["topic"], pairs["word"]), strength * pairs["pmi"].to_numpy(float)
     totals = np.ones(shape)
     np.add.at(totals, cells, weights)
     return 1 / totals, weights / totals[cells]

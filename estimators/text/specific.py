@@ -119,7 +119,8 @@ class SpecificTopics(RefinedLDA):
         if not new.all():
             weights[~new] = super()._fold_in(corpus[~new])
         if new.any():
-            model = lda(corpus.counts[new], self._words(), len(self._owners), self.alpha, self.eta)
+            words = self._vocabulary.words
+            model = lda(corpus.counts[new], words, len(self._owners), self.alpha, self.eta)
             weights[new] = cvb.fold_in(model, {"phi": self.components_})["theta"]
         return weights
 

@@ -56,7 +56,11 @@ def distinct_topic_model(
 ) -> pm.Model:
     """Build the model. `domain[i]` is the position of document i's domain in `domains`."""
     owners, n_usable = topic_owners(n_topics, n_specific, len(domains)), n_topics + n_specific
-    coords = {"shared": range(n_topics), "specific": range(n_specific), "usable": range(n_usable)}
+    coords: dict[str, Any] = {
+        "shared": range(n_topics),
+        "specific": range(n_specific),
+        "usable": range(n_usable),
+    }
     coords |= {"guess": range(1 + len(domains) * n_specific), "word": words, "domain": domains}
     with pm.Model(coords=coords | {"document": range(len(domain))}) as model:
         size, total = model.dim_lengths, pm.Data("concentration", float(alpha * n_usable))

@@ -58,7 +58,8 @@ def lifelong_lda(
     with pm.Model(coords=coords) as model:
         kept, passed = pm.Data("kept", kept, dims=("topic", "word")), pm.Data("passed", passed)
         topic, word, partner = (
-            pm.Data(f"pair_{each}", pairs[each].to_numpy()) for each in ("topic", "word", "partner")
+            pm.Data(f"pair_{each}", pairs[each].to_numpy(int))
+            for each in ("topic", "word", "partner")
         )
         alpha = pt.full(model.dim_lengths["topic"], pm.Data("alpha", float(alpha)))
         eta = pm.Data("eta", eta * (1 - guidance + guidance * len(words) * matched))
@@ -129,6 +130,10 @@ class LifelongLDA(RefinedLDA):
         pairs = pairs.assign(word=words[pairs["word"]], partner=words[pairs["partner"]])
         return pairs.sort_values(["support", "pmi"], ascending=False, ignore_index=True)
 
+    @property
+    def _pairs(self) -> pd.DataFrame:
+        return pd.DataFrame(self._pair_columns)
+
     def _fitted(self, data: Corpus) -> np.ndarray:
         own = data.domain == self._target
         return own | (not data.lengths[own].any())
@@ -146,7 +151,8 @@ class LifelongLDA(RefinedLDA):
             if domain != self._target and corpus.counts[each].nnz
         ]
         self._matched = word_pairs.matched_topics(self._first_topics, earlier)
-        self._pairs = word_pairs.mine_pairs(self._first_topics, earlier, own, self.support)
+        pairs = word_pairs.mine_pairs(self._first_topics, earlier, own, self.support)
+        self._pair_columns = {name: pairs[name].to_numpy() for name in pairs}
         return corpus
 
     def _build(self, data: Corpus) -> pm.Model:
@@ -171,8 +177,8 @@ class LifelongLDA(RefinedLDA):
         psi, pairs = values["psi"], self._pairs
         kept, passed = word_pairs.promotion(pairs, psi.shape[-2:], self.promotion)
         phi, moved = kept * psi, passed * psi[..., pairs["topic"], pairs["word"]]
-        np.add.at(phi, (..., pairs["topic"], pairs["partner"]), moved)
+        np.add.at(phi.T, (pairs["partner"], pairs["topic"]), moved.T)
         return phi[..., None, :, :]
 
     def _more_tables(self, target: int | None) -> dict[str, pd.DataFrame]:
-        return {"Word pairs": self.word_pairs_}
+        return {"Best supported word pairs": self.word_pairs_.head(10)}

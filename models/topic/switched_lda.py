@@ -56,7 +56,10 @@ def switched_lda(
 ) -> pm.Model:
     """Build the model. With `n_shared=0`, domains borrow each other's topics."""
     usable = usable_topics(topic_owners(n_shared, n_specific, len(domains)))
-    coords = {"borrowed": range(usable.shape[1] - n_specific), "specific": range(n_specific)}
+    coords: dict[str, Any] = {
+        "borrowed": range(usable.shape[1] - n_specific),
+        "specific": range(n_specific),
+    }
     coords |= {"word": words, "domain": domains, "document": range(len(domain))}
     with pm.Model(coords=coords) as model:
         size, alpha = model.dim_lengths, pm.Data("alpha", float(alpha))
