@@ -26,7 +26,7 @@ _BYTES_PER_PAIR = 60
 _SLOPE = 3.0
 
 
-def choose_pivots(corpus: Corpus, target: int | None, most: int) -> np.ndarray:
+def choose_pivots(corpus: Corpus, target: int | None, most: Any) -> np.ndarray:
     """Mask the words most frequent in all domains or, with labels, common ones that tell classes.
 
     With a target the sources count as one domain. At most a third of the words become pivots.

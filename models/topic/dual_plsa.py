@@ -189,7 +189,7 @@ class DualPLSA(TopicClassifier):
         return start
 
     def _tables(self, values: Values) -> np.ndarray:
-        return sum(self._concepts.words_by_kind(values).values())
+        return self._concepts.stacked(values).sum(axis=-4)
 
     def _weights(self, data: Corpus, values: Values, documents: np.ndarray) -> np.ndarray:
         known = np.eye(self._n_topics)[data.labels[documents]]

@@ -118,7 +118,7 @@ class CrossDomainTopicIndexing(TopicClassifier):
         require_positive(self.eta, "eta")
         corpus = super()._encode(rows)
         self._n_topics = self._one_topic_per_class(self.n_topics, PLAIN_TOPICS)
-        if pd.api.types.is_list_like(self.pivots):
+        if isinstance(self.pivots, Collection) and not isinstance(self.pivots, str):
             self._is_pivot = named_pivots(self.pivots, self._vocabulary.words)
         else:
             self._is_pivot = choose_pivots(corpus, self._target, self.pivots)
@@ -128,7 +128,8 @@ class CrossDomainTopicIndexing(TopicClassifier):
         return corpus
 
     def _build(self, data: Corpus) -> pm.Model:
-        pivot, words, priors = self._is_pivot, self._vocabulary.words, (1.0, self.eta, self.eta)
+        pivot, words = self._is_pivot, self._vocabulary.words
+        priors: tuple[Any, Any, Any] = (1.0, self.eta, self.eta)
         if self._classifies:
             data = replace(data, counts=self._evened(data.counts))
             priors = self._anchored_priors(data)
