@@ -41,7 +41,7 @@ class Simplex:
         # The loops take lines along the slowest axis, and for each a line of the prior.
         stored = self.prior.transpose(self._order)
         n_lines, *line = self._point.shape if prior.ndim else (1,) * stored.ndim
-        table = np.require(np.broadcast_to(stored, (len(stored), *line)), np.float32, "CW")
+        table = np.require(np.broadcast_to(stored, (len(stored), *line)), np.float32, ["C", "W"])
         self._table = table.reshape(len(stored), -1)
         self._lines = np.arange(n_lines) % len(stored) if self.rows is None else self.rows
 
@@ -101,11 +101,8 @@ class Simplex:
 
     def _summed(self, array: np.ndarray) -> np.ndarray:
         """The array summed over the axes along which the prior is broadcast."""
-        axes = tuple(
-            np.flatnonzero(
-                np.not_equal(array.shape, self.prior.shape) & np.equal(self.prior.shape, 1)
-            )
-        )
+        sizes = enumerate(zip(self.prior.shape, array.shape, strict=True))
+        axes = tuple(axis for axis, (given, full) in sizes if given == 1 != full)
         return array.sum(axis=axes, keepdims=True) if axes else array
 
     def _shaped(self, stored: np.ndarray) -> np.ndarray:

@@ -54,7 +54,8 @@ def read_model(
         for rv, family in families.items()
         if family != POINT
     }
-    variables, stand_ins = {}, dict(collapsed)
+    variables: dict[str, Variable] = {}
+    stand_ins = dict(collapsed)
     for rv in (rv for rv in free if rv not in collapsed):
         given = start.get(rv.name)
         first = support_point(rv) if given is None else np.broadcast_to(given, shapes[rv])
@@ -101,7 +102,7 @@ def _point(
     if transform is not None:
         first, value = transform.forward(first, *inputs), transform.backward(free, *inputs)
         log_prior += transform.log_jac_det(free, *inputs).sum()
-    start = _at_start(*rebuilt_on(stand_ins, [first], fixed), earlier)
+    start = _at_start(rebuilt_on(stand_ins, [first], fixed)[0], earlier)
     stand_ins[free] = pt.tensor(rv.name, dtype="float32", shape=start.shape)
     (stand_ins[rv],) = rebuilt_on(stand_ins, [value], fixed)
     return Variable(POINT, stand_ins[free], start=start, value=stand_ins[rv]), log_prior

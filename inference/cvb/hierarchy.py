@@ -35,7 +35,7 @@ class Hierarchy:
         self.children, self.rows = list(priors), {}
         for name, prior in priors.items():
             shape = variables[name].stand_in.type.shape
-            rows, *others = fixed_index(prior) or [None]
+            rows, *others = fixed_index(prior) or [np.array(0)]
             if prior.ndim == len(shape) > 1 and np.shape(rows) == shape[:1] and not others:
                 priors[name] = table = prior.owner.inputs[0]
                 self.rows[name] = np.arange(shape_of(table)[0])[rows]

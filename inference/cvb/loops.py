@@ -7,9 +7,10 @@ from bayes_transfer.blocks.fast_log import FAST_MATH, fast_log
 
 _compiled = numba.njit(cache=True, nogil=True, fastmath=FAST_MATH, error_model="numpy")
 _TINY = np.finfo(np.float32).tiny
-_SLIGHT, _QUARTER, _HALF, _NEARLY_ONE, _ONE, _MANY = np.float32([0.01, 0.25, 0.5, 0.9999, 1, 30])
+_QUARTER, _HALF, _ONE = np.float32(0.25), np.float32(0.5), np.float32(1)
+_SLIGHT, _NEARLY_ONE, _MANY = np.float32(0.01), np.float32(0.9999), np.float32(30)
 # Of (exp(n) - 1) / n. The last is raised a little, to stand for the terms after it.
-_SERIES = tuple(np.float32([1 / 2, 1 / 6, 1 / 24, 1 / 70]))
+_SERIES = tuple(np.float32(1 / each) for each in (2, 6, 24, 70))
 
 
 @_compiled

@@ -99,7 +99,7 @@ def _indexing(node: Any) -> Function | None:
 
     def scattered(table: np.ndarray, values: np.ndarray, *_: Any) -> np.ndarray:
         table = np.array(table, order="C")
-        values = np.require(np.broadcast_to(values, rows.shape + rest), table.dtype, "CW")
+        values = np.require(np.broadcast_to(values, rows.shape + rest), table.dtype, ["C", "W"])
         _scatter(
             table.reshape(-1, width), rows.ravel(), values.reshape(-1, width), op.set_instead_of_inc
         )

@@ -95,7 +95,10 @@ class Sweeper:
         changes = [moved / total if total else 0.0]
         # A point's gradient from its children is known only when their tables are counted.
         if refresh or self.estimates.keys().isdisjoint(self.hierarchy.parents):
-            changes += [each.step(gradients.get(name, 0)) for name, each in self.estimates.items()]
+            changes += [
+                each.step(gradients.get(name, np.zeros(())))
+                for name, each in self.estimates.items()
+            ]
         if not np.isfinite([total, *changes]).all():
             raise ValueError("The model gives probability zero to some of its observations.")
         if refresh:
@@ -146,7 +149,7 @@ class Sweeper:
         movable = self.simplexes.keys() - {*likelihood.thetas.names, *self.hierarchy.parents}
         movable &= set(likelihood.phis.names)
         # Counts for the variables that move, and gradients for the others.
-        sums = dict.fromkeys(likelihood.phis.names, np.float32(0))
+        sums: dict[str, Any] = dict.fromkeys(likelihood.phis.names, np.float32(0))
         for done, rows in enumerate(self._batches):
             for name in movable if done else ():
                 # Last sweep's counts stand in for the rows still to come.
@@ -174,8 +177,8 @@ class Sweeper:
         if variable.family == GAMMA:
             return Gamma(variable.prior.data, shape)
         if variable.family == POINT:
-            shaken = rng is not None and start is None
-            return Point(variable.start + (rng.uniform(-_JITTER, _JITTER, shape) if shaken else 0))
+            jitter = rng.uniform(-_JITTER, _JITTER, shape) if rng and start is None else 0
+            return Point(variable.start + jitter)
         if start is not None:
             point = np.stack([start, 1 - start], axis=-1) if variable.family == BETA else start
         elif rng is None or name in self.hierarchy.parents:

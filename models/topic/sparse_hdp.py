@@ -129,7 +129,7 @@ class SparseMultiTaskHDP(CappedTopics):
     @cached_property
     def presence_(self) -> pd.DataFrame:
         """Domains × active topics: the probability that the domain has the topic."""
-        shares, draws = self.topic_shares_, self.idata_["posterior"]
+        shares, draws = self.topic_shares_, self.idata_["posterior"].to_dataset()
         nu, m = (flat_draws(draws[name])[:, None] for name in ("nu", "m"))
         log_g = flat_draws(draws["log_g"])
         if self._diagnostics.engine == "cvb":
