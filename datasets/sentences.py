@@ -150,7 +150,7 @@ def load_presidents(
 
 def parse_conllu(path: Path) -> pd.DataFrame:
     """Each sentence's document, raw text, tokens and universal parts of speech."""
-    rows, notes = [], {}
+    rows, notes = [], dict[str, str]()
     for lines in _blocks(path):
         notes |= dict(line[2:].partition(" = ")[::2] for line in lines if line.startswith("#"))
         # Ranges such as 3-4 and empty nodes such as 8.1 are not words.

@@ -116,7 +116,7 @@ class LanguageModel(LanguageInput):
         rows, replicates = self._tables.rows(data.grams[data.scored]), []
         for a, b, lam in self._parameters(draws, data.domain):
             listed = self._tables.draw(rows, a, b, rng)
-            own = shared = rng.integers(len(self.vocabulary_), size=rows.shape[-1])
+            own = shared = rng.integers(len(self.vocabulary_), size=len(data.domain))
             for k, stays in enumerate(rng.random(lam.shape) < lam):
                 shared = np.where(listed[SHARED, k] < 0, shared, listed[SHARED, k])
                 own = np.where(listed[OWN, k] < 0, np.where(stays, own, shared), listed[OWN, k])

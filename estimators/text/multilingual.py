@@ -81,7 +81,7 @@ class MultilingualTopics(TopicModel):
     def _joint_vocabulary(self, rows: Rows, entries: pd.DataFrame) -> Vocabulary:
         """Each language's own `max_words`, and their translations, less any one's stop words."""
         column(rows.X, self.text, "the text")
-        words, stops, is_known = set(), set(), np.zeros(len(entries), dtype=bool)
+        words, stops, is_known = set[str](), set[str](), np.zeros(len(entries), dtype=bool)
         for language, own in rows_by_domain(rows.domain).items():
             known, counts = Vocabulary.learn(
                 rows.X.iloc[own], self.text, self.max_words, self.stop_words

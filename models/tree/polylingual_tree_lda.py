@@ -171,5 +171,5 @@ class PolylingualTreeLDA(MultilingualTopics):
         concepts = self._concepts_in(psi.shape[-3])
         phi = psi * (rho @ (concepts < 0)).swapaxes(-1, -2)[..., None]
         for language, word in enumerate(concepts.T):
-            np.add.at(phi[..., language, :, :], (..., word[word >= 0]), rho[..., word >= 0])
+            np.add.at(phi[..., language, :, :].T, word[word >= 0], rho.T[word >= 0])
         return phi

@@ -6,6 +6,7 @@ import pytest
 
 import bayes_transfer as bt
 from bayes_transfer.estimators.sequences.features import shape
+from tests.gradients import assert_gradient_is_right
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_transfer.InferenceWarning")
 SPLIT = bt.HierarchicalCRF.simulate(random_state=0, n_source=60)
@@ -144,3 +145,7 @@ def test_a_pass_of_minibatches_counts_every_sentence_alike():
 def test_bad_input_is_named(change, message):
     with pytest.raises(ValueError, match=message):
         fit(**change)
+
+
+def test_the_compiled_gradient_is_right():
+    assert_gradient_is_right(bt.HierarchicalCRF(**SPLIT.arguments).build(SPLIT.X, SPLIT.y))

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import bayes_transfer as bt
+from tests.gradients import assert_gradient_is_right
 
 SPLIT = bt.PolylingualTreeLDA.simulate(random_state=0, n_topics=5, n_words=30, n_documents=60)
 TEXTS = pd.DataFrame(
@@ -100,3 +101,7 @@ def test_every_form_of_dictionary_means_the_same(dictionary):
 def test_a_bad_dictionary_is_named(dictionary, message):
     with pytest.raises(ValueError, match=message):
         fit_texts(dictionary)
+
+
+def test_the_compiled_gradient_is_right():
+    assert_gradient_is_right(bt.PolylingualTreeLDA(**SPLIT.arguments).build(SPLIT.X))
