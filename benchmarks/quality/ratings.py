@@ -23,7 +23,6 @@ BRIEF = bt.Gibbs(sweeps=200)
 def scores(model: Any, X: pd.DataFrame, y: pd.Series) -> dict[str, float]:
     low, high = model.predict_interval(X, prob=0.9).T
     return {
-        "rmse": np.sqrt(np.mean((model.predict(X) - y) ** 2)),
         "log density": model.log_density(X, y).mean(),
         "90% coverage": np.mean((low <= y) & (y <= high)),
     }
@@ -46,7 +45,6 @@ def compare(split: bt.TransferSplit, seed: int) -> pd.DataFrame:
     table = pd.DataFrame(
         {name: scores(m, split.X_test, split.y_test) for name, m in models.items()}
     ).T
-    table["rmse below target only"] = table.loc["target only", "rmse"] - table["rmse"]
     table["diagnostics ok"] = pd.Series(
         {name: float(m.diagnostics().ok) for name, m in models.items() if m.inference == "auto"}
     )

@@ -8,7 +8,8 @@ click, and the models see three tenths of Horror's. Defaults were chosen on Come
 on Thriller split as Romance is.
 
 Target only and pooled are the same model; biases only is `SharedPMF(n_factors=0)` with the sources.
-Baselines under Gibbs run 200 sweeps. myfm has rank 10, 200 iterations and the domain as a feature.
+Baselines under Gibbs run 200 sweeps, which cannot pass diagnostics.
+myfm has rank 10, 200 iterations and the domain as a feature.
 Log probabilities are of the half-star level, to which `SharedPMF`'s prediction is rounded. Standard
 errors are over three splits or, where there is one fit, over 20 groups of users.
 """
@@ -43,7 +44,8 @@ def rows() -> Iterator[Row]:
     yield rmse_row(bt.SharedPMF, horror, "Drama → Horror")
     rival = {"`SharedPMF`": baseline(rmse, bt.SharedPMF)}
     yield rmse_row(bt.MultiDomainPMF, horror[:1], "Drama → Horror", rival)
-    yield rmse_row(bt.MultiDomainPMF, [wrong_ids(horror[0])], "Drama → Horror, wrong ids", rival)
+    task = "Drama → Horror, wrong ids"
+    yield rmse_row(bt.MultiDomainPMF, [wrong_ids(horror[0])], task, rival, brief=True)
     for kind in (bt.RatingPatternModel, bt.PCLF):
         for splits, task in ((horror, "Drama → Horror"), (apart, "Drama → Horror, no overlap")):
             yield level_row(kind, splits, task)
@@ -53,15 +55,18 @@ def rows() -> Iterator[Row]:
     yield recall_row()
 
 
-def rmse_row(kind: Any, splits: list[Split], task: str, others: Any = None) -> Row:
+def rmse_row(
+    kind: Any, splits: list[Split], task: str, others: Any = None, brief: bool = False
+) -> Row:
     baselines = {"target only": baseline(rmse, kind, target_only)}
     if kind is not bt.TPCF:
         baselines["pooled"] = baseline(rmse, kind, pooled)
     biases = baseline(rmse, bt.TPCF if kind is bt.TPCF else bt.SharedPMF, n_factors=0)
     return measure(
-        partial(default, kind),
+        lambda split: default(kind, split).set_params(inference=BRIEF if brief else "auto"),
         splits,
         task=task,
+        variant="200 sweeps" if brief else "",
         metric="RMSE",
         higher_is_better=False,
         score=rmse,

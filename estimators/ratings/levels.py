@@ -60,7 +60,7 @@ class LevelModel(RatingsModel):
     def predict_draws(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """Joint draws of new ratings, as draws × rows, for intervals of totals and differences."""
         pairs, rng = self._pairs(self._new_rows(X, None, domains)), self._rng()
-        if "variational" not in self.idata_.children:
+        if self._diagnostics.engine != CVB.name:
             return self._draw_ratings(self._draws, pairs, rng)
         # A large fit keeps few draws, and more cost little.
         concentrations = {
@@ -136,7 +136,7 @@ class LevelModel(RatingsModel):
     @cached_property
     def _draws(self) -> Values:
         """Under cvb just the means: its variables are independent, so those predict exactly."""
-        if "variational" in self.idata_.children:
+        if self._diagnostics.engine == CVB.name:
             return _means(self.idata_["variational"].to_dataset())
         return stacked(self.idata_["posterior"].to_dataset(), _PREDICTION_DRAWS)
 

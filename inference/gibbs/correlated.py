@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_transfer.inference.gibbs.chain import Chain, Workspace
 from bayes_transfer.inference.gibbs.domains import draw_noise
+from bayes_transfer.inference.gibbs.members import rescale_noise
 from bayes_transfer.inference.gibbs.reading import Factorisation
 from bayes_transfer.inference.gibbs.roles import SPARE_FREEDOM, covariance_root
 from bayes_transfer.inference.gibbs.scalars import GRID
@@ -53,11 +54,15 @@ class CorrelatedChain(Chain):
         self._find_quadratics(work, self._item_work)
         for k in range(1, len(work.curvature)):
             work.curvature[:k, k] = work.curvature[k, :k]
+        squares = self._sum_errors(work, self._item_work)[2] * self.users.weight[work.cells.member]
         # One domain at a time suits users with many ratings, and all together suits a strong Ω.
-        self._draw_along(self._covariance[self._rng.integers(n_domains)], slice(None))
         for d, direction in enumerate(np.eye(n_domains)):
-            self._draw_along(direction, slice(d, d + 1))
+            line = self._line_along(direction, slice(d, d + 1))
+            self._rescale_domain_noise(d, line, squares)
+            self._draw_along(line, direction, slice(d, d + 1), 0.0)
             self._draw_row(d)
+        direction, every = self._covariance[self._rng.integers(n_domains)], slice(None)
+        self._draw_along(self._line_along(direction, every), direction, every, self._relaxation)
 
         sums = self._sum_errors(work, self._item_work)
         draw_noise(self.domains, self._weights[0], self._cells, sums, self._rng)
@@ -67,19 +72,37 @@ class CorrelatedChain(Chain):
         self._draw_covariance()
         self._draw_scales()
 
-    def _draw_along(self, direction: np.ndarray, moved: slice) -> None:
-        """Add to each user's vectors `direction[d]` times one step, drawn from its conditional."""
+    def _line_along(self, direction: np.ndarray, moved: slice) -> Side:
+        """The users, as one vector each that moves those of domain d by `direction[d]`."""
         work, n_users = self._line_work, self._vectors.shape[-1]
         pull = np.linalg.solve(self._covariance, direction)
         precision, direction = direction @ pull, direction[moved].astype(np.float32)
-        before = (pull / precision).astype(np.float32) @ self._vectors
-        line = self.users._replace(deviation=before.copy(), scale=self.users.scale / precision**0.5)
         work.slope[:, :n_users] = np.einsum("d,kdi->ki", direction, self._slope[:, moved])
         work.curvature[..., :n_users] = np.einsum(
             "d,kmdi->kmi", direction**2, self._curvature[:, :, moved]
         )
-        work.draw(line, self._relaxation, self._rng)
-        step = direction[:, None] * (line.deviation - before)[:, None]
+        along = (pull / precision).astype(np.float32) @ self._vectors
+        return self.users._replace(deviation=along, scale=self.users.scale / precision**0.5)
+
+    def _rescale_domain_noise(self, d: int, line: Side, squares: np.ndarray) -> None:
+        """Draw domain d's noise with its vectors integrated out; they must be drawn afresh next."""
+        work, cells, domains = self._line_work, self._cells, self.domains
+        first, last = cells.domain_starts[d : d + 2]
+        misfit = squares[first:last].sum() / domains.noise[d] ** 2
+        count = float(cells.starts[last] - cells.starts[first])
+        one = domains._replace(
+            noise=domains.noise[d : d + 1], noise_prior=domains.noise_prior[d : d + 1]
+        )
+        weight = rescale_noise(line, work.slope, work.curvature, one, misfit, count, self._rng)
+        for each in (work.slope, work.curvature, self._slope[:, d], self._curvature[:, :, d]):
+            each *= weight
+
+    def _draw_along(
+        self, line: Side, direction: np.ndarray, moved: slice, relaxation: float
+    ) -> None:
+        before = line.deviation.copy()
+        self._line_work.draw(line, relaxation, self._rng)
+        step = direction[moved, None].astype(np.float32) * (line.deviation - before)[:, None]
         self._vectors[:, moved] += step
         self._slope[:, moved] -= np.einsum("kmdi,mdi->kdi", self._curvature[:, :, moved], step)
 

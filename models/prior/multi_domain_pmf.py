@@ -66,9 +66,7 @@ def multi_domain_pmf(
     with pm.Model(coords=coords | {"layer": range(len(domains))}) as model:
         i, j = pm.Data("user_index", user), pm.Data("item_index", item)
         d = pm.Data("domain_index", domain)
-        freedom = pm.Data(
-            "freedom", len(domains) + SPARE_FREEDOM - np.arange(len(domains), dtype=float)
-        )
+        freedom = pm.Data("freedom", SPARE_FREEDOM + np.arange(len(domains), 0.0, -1))
 
         # Bartlett's form of the Wishart: Ω = L Lᵀ, and L mixes independent layers of each user.
         below = pt.tril(pm.Normal("below", 0, 1, dims=("domain", "layer")), -1)

@@ -80,18 +80,15 @@ def rating_patterns(
 
         if n_specific:
             model.add_coords({"own_cluster": range(n_specific), "part": ["common", "own"]})
-            s = pm.Dirichlet("s", np.array([4.0, 2.0]), dims=("domain", "part"))[
-                pm.Data("rater_domain", d)
-            ]
-            own_psi = pm.Dirichlet(
-                "own_psi", alpha * np.ones(n_specific), dims=("item", "own_cluster")
-            )
-            own_B = pm.Dirichlet(
-                "own_codebook", base, dims=("own_cluster", "domain", "user_cluster", "level")
-            )
-            there = pm.Data("rater_is_in", np.eye(len(domains))[d])[:, :, None] * mine[:, None]
-            own = _through(s[:, 1:] * pt.join_dims(there, 1, 2), pt.join_dims(own_B, 1, 2))
-            chances = pt.concatenate([_through(s[:, :1] * mine, B), own], axis=1)
+            s = pm.Dirichlet("s", np.array([4.0, 2.0]), dims=("domain", "part"))
+            flat, dims = alpha * np.ones(n_specific), ("domain", "user_cluster", "level")
+            own_psi = pm.Dirichlet("own_psi", flat, dims=("item", "own_cluster"))
+            own_B = pm.Dirichlet("own_codebook", base, dims=("own_cluster", *dims))
+            # A row has weights for every domain's codebook, and only its own are not 0.
+            is_in = pm.Data("rater_is_in", np.eye(len(domains))[d])
+            there = pt.join_dims((is_in * s[:, 1])[:, :, None] * mine[:, None], 1, 2)
+            own = _through(there, pt.join_dims(own_B, 1, 2))
+            chances = pt.concatenate([_through(is_in @ s[:, :1] * mine, B), own], axis=1)
             psi = pt.concatenate([psi, own_psi], axis=1)
 
         pm.Potential("r", admixture(chances, psi.T, counts))
