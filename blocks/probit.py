@@ -6,6 +6,7 @@ Two classes have one output, for the second, which makes this the ordinary probi
 """
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from bayes_transfer.blocks.kernels import kernel, store
 _FARTHEST = 25.0
 # The usual sd of an output, for features whose variances add up to 1.
 OUTPUT_SD = 4.0
+# An even arrangement of the classes counts as two features' worth of weights.
+_EVENNESS = math.sqrt(2)
 
 
 def n_outputs(n_classes: int) -> int:
@@ -60,6 +63,23 @@ def most_probable(
 
     start = np.zeros(width + features.shape[1] * len(vectors))
     return parts(optimize.minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-6).x)
+
+
+def class_geometry(
+    samples: Iterable[tuple[np.ndarray, np.ndarray]], n_classes: int, n_axes: int
+) -> np.ndarray:
+    """Axes × outputs: vectors that lie close where separate classifiers weigh two classes alike.
+
+    Each sample is features and labels. With none, no two classes are closer than any others.
+    """
+    if n_classes == 2:
+        return np.full((1, 1), OUTPUT_SD)
+    weights = [most_probable(*each, OUTPUT_SD * np.eye(n_classes))[0] for each in samples]
+    stack = np.vstack([*weights, _EVENNESS * np.eye(n_classes)])
+    # Adding one number to every class's output says nothing of their arrangement.
+    _, size, axes = np.linalg.svd(stack - stack.mean(axis=1, keepdims=True), full_matrices=False)
+    vectors = (size[:, None] * axes)[:n_axes]
+    return vectors * OUTPUT_SD * np.sqrt(n_classes) / np.linalg.norm(vectors)
 
 
 @kernel

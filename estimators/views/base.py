@@ -77,6 +77,10 @@ class ViewClassifier(Classifier):
     def _has_one_view(self) -> bool:
         return False
 
+    def _lent_axes(self) -> int | None:
+        """How many axes arrange the classes for all views; None if there is only one view."""
+        return None
+
     # The rest is the same for all.
 
     def _encode(self, rows: Rows) -> list[ViewRows]:
@@ -104,7 +108,7 @@ class ViewClassifier(Classifier):
         ]
 
     def _auto_engine(self, data: list[ViewRows]) -> Settings:
-        # Products of weights curve these posteriors, and NUTS diverges even on a hundred rows.
+        # Loadings and hidden units give NUTS long, curved ridges or several modes.
         return ADVI(draws=PREDICTION_DRAWS)
 
     def _learn(self, data: list[ViewRows]) -> None:
@@ -197,4 +201,4 @@ class ViewClassifier(Classifier):
                 samples[domain] = Sample(features[rows], each.label[rows], each.values[rows])
         own = samples.pop(target, None)
         sources = {self.domains_[domain]: each for domain, each in samples.items() if domain >= 0}
-        return judge(own, sources, len(self.classes_), one_classifier=self._has_one_view())
+        return judge(own, sources, len(self.classes_), self._lent_axes())

@@ -1,13 +1,20 @@
 """Whether a target follows its sources, from point estimates that are quick to cross-validate."""
 
 from collections.abc import Callable, Hashable, Mapping
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayes_transfer.blocks.probit import OUTPUT_SD, class_log_proba, most_probable, n_outputs
+from bayes_transfer.blocks.probit import (
+    OUTPUT_SD,
+    class_geometry,
+    class_log_proba,
+    most_probable,
+    n_outputs,
+)
 from bayes_transfer.estimators.held_out import cross_validated, held_out_evidence
 from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.estimators.verdict import Evidence
@@ -30,27 +37,29 @@ class Sample(NamedTuple):
 
 
 def judge(
-    target: Sample | None, sources: Mapping[Hashable, Sample], n_classes: int, one_classifier: bool
+    target: Sample | None, sources: Mapping[Hashable, Sample], n_classes: int, n_axes: int | None
 ) -> Evidence:
-    """The domains share either `one_classifier`, or only the arrangement of their classes."""
+    """The domains share an arrangement of their classes along `n_axes`; or else one classifier."""
     if target is None or not sources:
         none = np.empty(0)
         return held_out_evidence(0, none, none, dict.fromkeys(sources, none))
-    rivals = _pooling if one_classifier else _lending_geometry
-    unrelated, rows = OUTPUT_SD * np.eye(n_outputs(n_classes)), np.arange(len(target.label))
+    rivals: Callable[..., tuple[Scorer, ...]] = (
+        _pooling if n_axes is None else partial(_lending_geometry, n_axes=n_axes)
+    )
+    rows = np.arange(len(target.label))
 
     def relation(borrowing: Scorer, *others: Scorer) -> np.ndarray:
         best = max((_in_turn(rows, each) for each in others), key=np.sum)
         return _in_turn(rows, borrowing) - best
 
-    borrowing, alone, *others = rivals(target, list(sources.values()), unrelated)
+    borrowing, alone, *others = rivals(target, list(sources.values()), n_classes)
     # In order of class, each class is spread over the folds.
     by_class = np.argsort(target.label, kind="stable")
     return held_out_evidence(
         len(rows),
         cross_validated(by_class, N_FOLDS, borrowing) - cross_validated(by_class, N_FOLDS, alone),
         relation(borrowing, alone, *others),
-        {name: relation(*rivals(target, [each], unrelated)) for name, each in sources.items()},
+        {name: relation(*rivals(target, [each], n_classes)) for name, each in sources.items()},
     )
 
 
@@ -69,25 +78,20 @@ def overview(reports: Mapping[Hashable, TransferReport]) -> TransferReport:
 
 
 def _lending_geometry(
-    target: Sample, sources: list[Sample], unrelated: np.ndarray
+    target: Sample, sources: list[Sample], n_classes: int, n_axes: int
 ) -> tuple[Scorer, ...]:
     """The sources' class vectors; ones that set no two classes closer; and shuffled ones."""
-    if len(unrelated) == 1:
-        alone = _scorer(target, unrelated)
-        return alone, alone
-    # Adding one number to every class's output says nothing of their arrangement.
-    even = unrelated - unrelated.mean(axis=1, keepdims=True)
-    weights = [most_probable(each.features, each.label, unrelated)[0] @ even for each in sources]
-    lent = np.linalg.qr(np.vstack(weights), mode="r")
-    lent *= np.linalg.norm(even) / (np.linalg.norm(lent) or 1)
-    rng, classes = np.random.default_rng(0), np.arange(len(even))
+    lent = class_geometry([(each.features, each.label) for each in sources], n_classes, n_axes)
+    even = class_geometry([], n_classes, n_classes - 1)
+    rng, classes = np.random.default_rng(0), np.arange(n_outputs(n_classes))
     orders = (rng.permutation(classes) for _ in range(_N_SHUFFLES))
     shuffled = [lent[:, order] for order in orders if (order != classes).any()]
     return tuple(_scorer(target, vectors) for vectors in (lent, even, *shuffled))
 
 
-def _pooling(target: Sample, sources: list[Sample], unrelated: np.ndarray) -> tuple[Scorer, ...]:
+def _pooling(target: Sample, sources: list[Sample], n_classes: int) -> tuple[Scorer, ...]:
     """Pooled rows; the target's own columns alone; and sources with shuffled labels."""
+    unrelated = OUTPUT_SD * np.eye(n_outputs(n_classes))
     share = max(1, 2 * MOST_ROWS // len(sources))
     features = np.vstack([each.features[:share] for each in sources])
     label = np.concatenate([each.label[:share] for each in sources])

@@ -2,13 +2,19 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
+import pymc as pm
 
-from bayes_transfer.blocks.probit import OUTPUT_SD, most_probable, n_outputs
+from bayes_transfer.blocks.probit import class_geometry, most_probable
 from bayes_transfer.estimators.views.base import ViewClassifier, ViewRows
 from bayes_transfer.estimators.views.view import padded
 from bayes_transfer.inference.structure import Exchangeable, Structure
+
+# The sd of a class vector about the pilot's, as a share of their size. Left free, ADVI switches
+# axes off, and a small target can no longer tell all its classes apart.
+SLACK = 0.2
 
 
 @dataclass(frozen=True)
@@ -18,7 +24,13 @@ class Labelled:
     features: np.ndarray
     label: np.ndarray
     bounds: np.ndarray
-    n_outputs: int
+
+
+def class_vectors(geometry: np.ndarray) -> Any:
+    """Add the shared class vectors, near the pilot's, to the model at hand."""
+    pilot = pm.Data("geometry", geometry, dims=("axis", "output"))
+    slack = pm.Data("slack", SLACK * np.sqrt(np.mean(geometry**2)))
+    return pm.Normal("class_vector", pilot, slack, dims=("axis", "output"))
 
 
 class ProbitViews(ViewClassifier):
@@ -34,41 +46,34 @@ class ProbitViews(ViewClassifier):
             np.vstack([np.pad(each, ((0, 0), (0, width - each.shape[1]))) for each in blocks]),
             self._observed(data),
             np.cumsum([0, *map(len, blocks)]),
-            n_outputs(len(self.classes_)),
         )
 
-    def _n_axes(self, asked: int | None = None) -> int:
-        """The size of the shared space. More axes than outputs would add nothing."""
-        return min(asked or min(len(self.classes_) - 1, 20), n_outputs(len(self.classes_)))
-
-    def _probit_structure(
-        self, data: list[ViewRows], n_axes: int, **start: np.ndarray
-    ) -> Structure:
-        class_start = cache(lambda: self._class_start(data, n_axes))
-        turning = ("class_vector", "projection")
-        return replace(
-            super()._structure(data),
-            exchangeable=(Exchangeable("axis", "class_vector", rotated=turning),),
-            start=lambda rng: class_start() | start,
-        )
-
-    def _class_start(self, data: list[ViewRows], n_axes: int) -> dict[str, np.ndarray]:
-        """The leading axes of the views' separate classifiers, and each view's map onto them."""
-        samples = [
+    def _samples(self, data: list[ViewRows]) -> list[tuple[np.ndarray, np.ndarray]]:
+        return [
             (features[each.label >= 0], each.labelled().label)
             for each, features in zip(data, self._blind_features(data, None), strict=True)
         ]
-        unrelated = OUTPUT_SD * np.eye(n_outputs(len(self.classes_)))
-        outputs = np.vstack([x @ most_probable(x, label, unrelated)[0] for x, label in samples])
-        axes = np.linalg.eigh(outputs.T @ outputs)[1][:, ::-1].T
-        vectors = OUTPUT_SD * axes[:n_axes]
-        projections, intercepts = zip(
-            *(most_probable(*each, vectors) for each in samples), strict=True
+
+    def _learn_geometry(self, data: list[ViewRows], n_axes: int | None = None) -> None:
+        """Set the pilot's class vectors. One axis fewer than the classes can tell all apart."""
+        most = len(self.classes_) - 1
+        self._geometry = class_geometry(self._samples(data), most + 1, min(n_axes or most, most))
+
+    def _lent_axes(self) -> int | None:
+        return None if self._has_one_view() else len(self._geometry)
+
+    def _structure(self, data: list[ViewRows]) -> Structure:
+        start, turning = cache(lambda: self._start(data)), ("class_vector", "projection")
+        return replace(
+            super()._structure(data),
+            exchangeable=(Exchangeable("axis", "class_vector", rotated=turning),),
+            start=lambda rng: start(),
         )
-        bias = np.mean(intercepts, axis=0)
+
+    def _start(self, data: list[ViewRows]) -> dict[str, np.ndarray]:
+        modes = [most_probable(*each, self._geometry) for each in self._samples(data)]
         return {
-            "class_vector": vectors,
-            "projection": padded(list(projections)),
-            "bias": bias,
-            "view_bias": np.array(intercepts) - bias,
+            "class_vector": self._geometry,
+            "projection": padded([projection for projection, _ in modes]),
+            "bias": np.array([bias for _, bias in modes]),
         }

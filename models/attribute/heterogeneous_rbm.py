@@ -57,12 +57,11 @@ def heterogeneous_rbm(
     # The normaliser is the sum for one more row, in which nothing is known.
     rows = np.vstack([visible, np.full(n_units, np.nan)])
     patterns, pattern = np.unique(np.isnan(rows), axis=0, return_inverse=True)
-    with pm.Model(coords={"unit": range(n_units), "hidden": range(n_hidden)}) as model:
+    coords = {"unit": range(n_units), "hidden": range(n_hidden)}
+    with pm.Model(coords=coords, check_bounds=False) as model:
         on, mean = pm.Data("on", np.nan_to_num(rows)), pm.Data("mean", mean)
-        group, times = (
-            pm.Data("pattern", pattern),
-            pm.Data("times", np.append(np.ones(n_rows), -n_rows)),
-        )
+        times = pm.Data("times", np.append(np.ones(n_rows), -n_rows))
+        pattern = pm.Data("pattern", pattern)
         missing = pm.Data("missing", patterns[:, ~is_class].astype(float))
         unlabelled = pm.Data("unlabelled", patterns[:, -1].astype(float))
         states = pm.Data("states", all_states(n_hidden) - 0.5)
@@ -76,9 +75,8 @@ def heterogeneous_rbm(
         of_gaps = missing @ pt.softplus(energy[:width])
         of_label = unlabelled[:, None] * pt.logsumexp(energy[width:], axis=0)
         field = on @ weight + (hidden_bias - mean @ weight)
-        pm.Potential(
-            "rows", times @ on @ bias + state_sum(field, of_gaps + of_label, states, group, times)
-        )
+        of_hidden = state_sum(field, of_gaps + of_label, states, pattern, times)
+        pm.Potential("rows", times @ on @ bias + of_hidden)
     return model
 
 
@@ -124,9 +122,8 @@ class HeterogeneousRBM(ViewClassifier):
 
     def _visible(self, rows: ViewRows) -> np.ndarray:
         one_hot = rows.label[:, None] == np.arange(len(self.classes_))
-        return np.hstack(
-            [np.heaviside(rows.values, 0), np.where(rows.label[:, None] < 0, np.nan, one_hot)]
-        )
+        label = np.where(rows.label[:, None] < 0, np.nan, one_hot)
+        return np.hstack([np.heaviside(rows.values, 0), label])
 
     def _build(self, data: list[ViewRows]) -> pm.Model:
         return heterogeneous_rbm(

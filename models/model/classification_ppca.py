@@ -49,15 +49,12 @@ class ClassificationPPCA(LatentProbitClassifier):
         """
         rng = np.random.default_rng(random_state)
         loadings, direction = np.eye(2)[:, [0, 0, 0, 1, 1, 1, 0]], np.array([1.4, 0])
-        truth = {
-            "class_vector": {"source": direction, "target": blended(direction, relatedness, rng)}
-        }
+        truth = {"source": direction, "target": blended(direction, relatedness, rng)}
         frames, sizes = {}, (n_source_rows, n_target + n_unlabelled + N_TEST)
-        for (name, own), n_rows in zip(truth["class_vector"].items(), sizes, strict=True):
+        for (name, own), n_rows in zip(truth.items(), sizes, strict=True):
             factors = rng.normal(size=(n_rows, 2))
             y = (rng.normal(2 * factors @ own) > 0).astype(int)
-            frames[name] = (
-                pd.DataFrame(rng.normal(factors @ loadings, 0.7)).add_prefix("x").assign(y=y)
-            )
+            values = rng.normal(factors @ loadings, 0.7)
+            frames[name] = pd.DataFrame(values).add_prefix("x").assign(y=y)
         frames["source"]["x6"] = 0.0
-        return views_split(frames, n_target, truth, n_factors=2)
+        return views_split(frames, n_target, {"class_vector": truth}, n_factors=2)

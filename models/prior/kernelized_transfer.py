@@ -3,22 +3,22 @@
 For view v (a domain, with its own columns), class c, and a shared space of R axes:
 
     projection[v]   ~ Normal(0, 1)                    kernel features × R
-    class_vector[c] ~ Normal(0, 4 / √R)
-    bias[c]         ~ Normal(0, 1)
-    view_bias[v, c] ~ Normal(0, 0.3)
+    class_vector[c] ~ Normal(pilot[c], 0.8 / √R)
+    bias[v, c]      ~ Normal(0, 1)
     h               ~ Normal(k_v(x) · projection[v], 0.1)
-    f[c]            ~ Normal(class_vector[c] · h + bias[c] + view_bias[v, c], 1)
+    f[c]            ~ Normal(class_vector[c] · h + bias[v, c], 1)
     y               = c, given that only f[c] is positive
 
-h and f are summed out, taking the outputs f as independent. The axes may be rotated freely.
+h and f are summed out, taking the outputs f as independent. The pilot arranges the classes as
+the domains' separate classifiers do.
 
-What transfers: the class vectors, so which classes lie close together. With two classes that is
-only the scale of the outputs. Every domain needs labels of its own.
+What transfers: the class vectors, so which classes lie close together. With two classes nothing
+does. Every domain needs labels of its own.
 When it hurts: where the domains confuse different classes. Where they have the same columns and
 are alike, pooling them is far better.
-Deviations: no margin; normal priors on whitened kernel features in place of Student's t on the
-kernel itself; 100 random landmarks in place of every row; a bias for each domain; and the
-one-versus-rest outputs are conditioned on exactly one class.
+Deviations: no margin; normal priors, on whitened kernel features, in place of Student's t; class
+vectors held near a pilot fit to the same data; 100 random landmarks in place of every row; a bias
+for each domain; and the one-versus-rest outputs are conditioned on exactly one class.
 
 Gönen & Margolin (2014). Kernelized Bayesian transfer learning. AAAI.
 """
@@ -30,41 +30,41 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from bayes_transfer.blocks.probit import OUTPUT_SD, class_log_proba, probit_logp
+from bayes_transfer.blocks.probit import class_log_proba, probit_logp
 from bayes_transfer.datasets import TransferSplit
 from bayes_transfer.datasets.simulated_views import N_TEST, blended, views_split
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.views.base import ViewRows
 from bayes_transfer.estimators.views.landmarks import KERNELS, Landmarks
-from bayes_transfer.estimators.views.probit import Labelled, ProbitViews
+from bayes_transfer.estimators.views.probit import Labelled, ProbitViews, class_vectors
 from bayes_transfer.inference.checks import require_count, require_one_of, require_positive
-from bayes_transfer.inference.structure import Structure
+from bayes_transfer.inference.settings import NUTS, Settings
 
 SPACE_NOISE = 0.1
+# The work at which NUTS takes about half a minute on one core.
+_MOST_WORK = 40_000
 
 
-def kernelized_transfer(rows: Labelled, *, n_axes: int) -> pm.Model:
-    """`rows.features` are each row's kernel features in its own view."""
+def kernelized_transfer(rows: Labelled, geometry: np.ndarray) -> pm.Model:
+    """`rows.features` are each row's kernel features in its own view, and `geometry` the pilot."""
     coords = {
         "view": range(len(rows.bounds) - 1),
         "feature": range(rows.features.shape[1]),
-        "axis": range(n_axes),
-        "output": range(rows.n_outputs),
+        "axis": range(geometry.shape[0]),
+        "output": range(geometry.shape[1]),
     }
-    with pm.Model(coords=coords) as model:
+    with pm.Model(coords=coords, check_bounds=False) as model:
         features = pm.Data("features", rows.features)
         label, bounds = pm.Data("label", rows.label), pm.Data("bounds", rows.bounds)
-        spread = pm.Data("spread", OUTPUT_SD / np.sqrt(n_axes))
 
         projection = pm.Normal("projection", 0, 1, dims=("view", "feature", "axis"))
-        class_vector = pm.Normal("class_vector", 0, spread, dims=("axis", "output"))
-        bias = pm.Normal("bias", 0, 1, dims="output")
-        view_bias = pm.Normal("view_bias", 0, 0.3, dims=("view", "output"))
+        class_vector = class_vectors(geometry)
+        bias = pm.Normal("bias", 0, 1, dims=("view", "output"))
 
         sd = pm.math.sqrt(1 + SPACE_NOISE**2 * (class_vector**2).sum(axis=0))
         weights = projection.dot(class_vector / sd)
         weights = pm.Deterministic("weights", weights, dims=("view", "feature", "output"))
-        intercept = pm.Deterministic("intercept", (bias + view_bias) / sd, dims=("view", "output"))
+        intercept = pm.Deterministic("intercept", bias / sd, dims=("view", "output"))
         pm.Potential("y", probit_logp(weights, intercept, features, label, bounds))
     return model
 
@@ -75,7 +75,7 @@ class KernelizedBayesianTransfer(ProbitViews):
     Parameters
     ----------
     n_factors
-        The axes of the shared space. By default one fewer than the classes, and at most 20.
+        The axes of the shared space. By default one fewer than the classes, which is the most.
     kernel, kernel_width
         "rbf" or "linear"; and the former's width, in units of a row's distance from the mean.
     """
@@ -98,13 +98,18 @@ class KernelizedBayesianTransfer(ProbitViews):
         self._landmarks = [
             Landmarks.learn(each.values, self.kernel, self.kernel_width, rng) for each in data
         ]
+        self._learn_geometry(data, self.n_factors)
         return data
 
     def _build(self, data: list[ViewRows]) -> pm.Model:
-        return kernelized_transfer(self._labelled(data), n_axes=self._n_axes(self.n_factors))
+        return kernelized_transfer(self._labelled(data), self._geometry)
 
-    def _structure(self, data: list[ViewRows]) -> Structure:
-        return self._probit_structure(data, self._n_axes(self.n_factors))
+    def _auto_engine(self, data: list[ViewRows]) -> Settings:
+        n_rows, (n_axes, n_outputs) = len(self._observed(data)), self._geometry.shape
+        n_weights = len(data) * n_axes * max(each.basis.shape[1] for each in self._landmarks)
+        # Trajectories lengthen with the root of the rows.
+        work = np.sqrt(n_rows) * (300 + 2 * n_rows * n_outputs + n_weights)
+        return NUTS() if work < _MOST_WORK else super()._auto_engine(data)
 
     def _features(self, view: int, values: np.ndarray) -> np.ndarray:
         return self._landmarks[view].features(values)

@@ -5,24 +5,24 @@ For view v (a domain, with its own standardised columns), K factors, class c and
     loading[v]      ~ Laplace(0, 1 / √K)              columns × K; normal unless sparse
     noise[v]        ~ LogNormal(log 0.5, 0.5)
     projection[v]   ~ Normal(0, 1)                    K × R
-    class_vector[c] ~ Normal(0, 4 / √R)
-    bias[c]         ~ Normal(0, 1)
-    view_bias[v, c] ~ Normal(0, 0.3)
+    class_vector[c] ~ Normal(pilot[c], 0.8 / √R)
+    bias[v, c]      ~ Normal(0, 1)
     z               ~ Normal(0, I)
     x               ~ Normal(loading[v] · z, noise[v]² + 0.01)
     s               = z · strength[v] · projection[v]
-    f[c]            ~ Normal(class_vector[c] · s + bias[c] + view_bias[v, c], 1)
+    f[c]            ~ Normal(class_vector[c] · s + bias[v, c], 1)
     y               = c, given that only f[c] is positive
 
 z and f are summed out: exactly with two classes, and with more by taking the outputs f as
 independent given x. Unlabelled rows inform the loadings.
 
-What transfers: the class vectors, so which classes lie close together. With two classes that is
-only the scale of the outputs. Only a domain's own labels orient it, unless it shares its loadings.
+What transfers: the class vectors, so which classes lie close together. With two classes nothing
+does. Only a domain's own labels orient it, unless it shares its loadings.
 When it hurts: where the classes differ along directions in which the rows vary little.
 Deviations: the paper has two classes, and leaves it to the loadings to turn each domain's factors
 towards the classifier, which gives a thin, curved posterior with several modes. Here a pilot PCA
-holds the loadings' rotation and sets `strength`, and `projection` does the turning.
+holds the loadings' rotation and sets `strength`, and `projection` does the turning. The class
+vectors are held near a pilot too, which arranges them as the domains' separate classifiers do.
 
 Han, Liao & Carin (2012). Cross-domain multitask learning with latent probit models. ICML.
 """
@@ -45,47 +45,42 @@ from bayes_transfer.datasets.simulated_views import N_TEST, blended, views_split
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.views.base import ViewRows
 from bayes_transfer.estimators.views.principal import NOISE_FLOOR, Pilots, Principal
-from bayes_transfer.estimators.views.probit import Labelled, ProbitViews
+from bayes_transfer.estimators.views.probit import Labelled, ProbitViews, class_vectors
 from bayes_transfer.estimators.views.view import padded
 from bayes_transfer.inference.checks import require_count
-from bayes_transfer.inference.structure import Structure
 
 MAX_FACTORS = 100
 
 
-def latent_probit(rows: Labelled, pilots: Pilots, *, n_axes: int, sparse: bool) -> pm.Model:
+def latent_probit(
+    rows: Labelled, pilots: Pilots, geometry: np.ndarray, *, sparse: bool
+) -> pm.Model:
     """`pilots` holds the statistics of all rows, labelled or not, padded to the widest view."""
-    n_views, n_features, n_factors = pilots.loadings.shape
-    sizes = {"view": n_views, "feature": n_features, "factor": n_factors, "axis": n_axes}
-    coords = {dim: range(size) for dim, size in (sizes | {"output": rows.n_outputs}).items()}
-    with pm.Model(coords=coords) as model:
-        labelled = (
-            pm.Data("features", rows.features),
-            pm.Data("label", rows.label),
-            pm.Data("bounds", rows.bounds),
-        )
+    dims = ("view", "feature", "factor", "axis", "output")
+    sizes = pilots.loadings.shape + geometry.shape
+    coords = {dim: range(size) for dim, size in zip(dims, sizes, strict=True)}
+    with pm.Model(coords=coords, check_bounds=False) as model:
+        features = pm.Data("features", rows.features)
+        label, bounds = pm.Data("label", rows.label), pm.Data("bounds", rows.bounds)
         count, width = pm.Data("count", pilots.count), pm.Data("width", pilots.width)
         scatter, strength = pm.Data("scatter", pilots.scatter), pm.Data("strength", pilots.strength)
         pilot, stiffness = pm.Data("pilot", pilots.loadings), pm.Data("stiffness", pilots.stiffness)
-        used = pm.Data("used", pilots.used)
-        size = pm.Data("size", n_factors**-0.5)
-        spread = pm.Data("spread", OUTPUT_SD * n_axes**-0.5)
+        used, size = pm.Data("used", pilots.used), pm.Data("size", len(coords["factor"]) ** -0.5)
 
         family = pm.Laplace if sparse else pm.Normal
         loading = family("loading", 0, size, dims=("view", "feature", "factor")) * used
         noise = pm.LogNormal("noise", np.log(0.5), 0.5, dims="view")
         projection = pm.Normal("projection", 0, 1, dims=("view", "factor", "axis"))
-        class_vector = pm.Normal("class_vector", 0, spread, dims=("axis", "output"))
-        bias = pm.Normal("bias", 0, 1, dims="output")
-        view_bias = pm.Normal("view_bias", 0, 0.3, dims=("view", "output"))
+        class_vector = class_vectors(geometry)
+        bias = pm.Normal("bias", 0, 1, dims=("view", "output"))
 
         logp = latent_probit_logp(
             loading,
             noise**2 + NOISE_FLOOR,
             projection.dot(class_vector),
-            bias + view_bias,
+            bias,
             statistics=(count, width, scatter, strength),
-            labelled=labelled,
+            labelled=(features, label, bounds),
         )
         pm.Potential("rows", logp)
         pm.Potential("rotation", -rotation_penalty(loading, pilot, stiffness))
@@ -130,21 +125,18 @@ class LatentProbitClassifier(ProbitViews):
         self._principals = [
             Principal.learn(each.values, self.n_factors, self.sparse) for each in data
         ]
+        self._learn_geometry(data)
         return data
 
     def _build(self, data: list[ViewRows]) -> pm.Model:
         pilots = Pilots.of(self._principals, [each.values for each in data])
-        return latent_probit(
-            self._labelled(data), pilots, n_axes=self._n_axes(), sparse=self.sparse
-        )
+        return latent_probit(self._labelled(data), pilots, self._geometry, sparse=self.sparse)
 
-    def _structure(self, data: list[ViewRows]) -> Structure:
-        return self._probit_structure(
-            data,
-            self._n_axes(),
-            loading=padded([each.loadings for each in self._principals]),
-            noise=np.sqrt([each.noise - NOISE_FLOOR for each in self._principals]),
-        )
+    def _start(self, data: list[ViewRows]) -> dict[str, np.ndarray]:
+        return super()._start(data) | {
+            "loading": padded([each.loadings for each in self._principals]),
+            "noise": np.sqrt([each.noise - NOISE_FLOOR for each in self._principals]),
+        }
 
     def _features(self, view: int, values: np.ndarray) -> np.ndarray:
         return self._principals[view].filled(values)
@@ -155,8 +147,8 @@ class LatentProbitClassifier(ProbitViews):
     def _class_log_proba(self, draws: xr.Dataset, view: int, values: np.ndarray) -> np.ndarray:
         scoring, covariance, to_shared = self._factor_draws(draws, view)
         weights = to_shared @ draws["class_vector"].to_numpy()
-        bias = (draws["bias"] + draws["view_bias"].isel(view=view)).to_numpy()
-        outputs = self._features(view, values) @ (scoring @ weights) + bias[:, None]
+        bias = draws["bias"].to_numpy()[:, view, None]
+        outputs = self._features(view, values) @ (scoring @ weights) + bias
         spread = (weights * (covariance @ weights)).sum(axis=1, keepdims=True)
         return class_log_proba(outputs / np.sqrt(1 + spread))
 
@@ -187,13 +179,11 @@ class LatentProbitClassifier(ProbitViews):
         """Two factors seen through different columns; the target has the source's classes (1)."""
         rng = np.random.default_rng(random_state)
         vectors = rng.normal(size=(2, n_classes))
-        truth = {"class_vector": {"source": vectors, "target": blended(vectors, relatedness, rng)}}
+        truth = {"source": vectors, "target": blended(vectors, relatedness, rng)}
         frames, sizes = {}, (n_source_rows, n_target + n_unlabelled + N_TEST)
-        for (name, own), n_rows, width in zip(
-            truth["class_vector"].items(), sizes, widths, strict=True
-        ):
+        for (name, own), n_rows, width in zip(truth.items(), sizes, widths, strict=True):
             factors = rng.normal(size=(n_rows, 2))
             values = rng.normal(factors @ rng.laplace(size=(2, width)), 1.5)
             y = rng.normal(factors @ own * OUTPUT_SD).argmax(axis=1)
             frames[name] = pd.DataFrame(values).add_prefix(f"{name}_").assign(y=y)
-        return views_split(frames, n_target, truth, n_factors=2)
+        return views_split(frames, n_target, {"class_vector": truth}, n_factors=2)

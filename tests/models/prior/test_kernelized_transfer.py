@@ -18,19 +18,19 @@ def fit(split, rows=slice(None), **options):
 
 def test_summing_out_the_shared_position_matches_quadrature():
     rng = np.random.default_rng(0)
-    rows = Labelled(rng.normal(size=(4, 3)), np.array([0, 1, 1, 0]), np.array([0, 3, 4]), 1)
-    model = kernelized_transfer(rows, n_axes=2)
+    rows = Labelled(rng.normal(size=(4, 3)), np.array([0, 1, 1, 0]), np.array([0, 3, 4]))
+    model = kernelized_transfer(rows, np.ones((2, 1)))
     projection, vector = rng.normal(size=(2, 3, 2)), np.array([[7.0], [-4.0]])
-    projection, bias, view_bias = projection / 10, np.array([0.2]), np.array([[0.1], [-0.3]])
+    projection, bias = projection / 10, np.array([[0.1], [-0.3]])
     nodes, weights = np.polynomial.hermite_e.hermegauss(30)
     grid = np.stack(np.meshgrid(nodes, nodes), axis=-1)
     expected = 0
     for x, y, view in zip(rows.features, rows.label, [0, 0, 0, 1], strict=True):
-        output = (x @ projection[view] + SPACE_NOISE * grid) @ vector + bias + view_bias[view]
+        output = (x @ projection[view] + SPACE_NOISE * grid) @ vector + bias[view]
         expected += np.log(
             weights @ stats.norm.cdf((2 * y - 1) * output[..., 0]) @ weights / (2 * np.pi)
         )
-    given = dict(zip(model.free_RVs, (projection, vector, bias, view_bias), strict=True))
+    given = dict(zip(model.free_RVs, (projection, vector, bias), strict=True))
     assert model["y"].eval(given, mode="FAST_COMPILE") == pytest.approx(expected)
 
 

@@ -12,6 +12,7 @@ from bayes_transfer.models.prior.latent_probit import latent_probit
 from tests.gradients import assert_gradient_is_right
 
 Model = bt.LatentProbitClassifier
+SHAPES = {"loading": (2, 3, 2), "projection": (2, 2, 2), "class_vector": (2, 1), "bias": (2, 1)}
 
 
 def evaluate(model, name, point):
@@ -26,12 +27,9 @@ def tiny():
     values = [rng.normal(size=(5, 3)), rng.normal(size=(4, 2))]
     pilots = Pilots.of([Principal.learn(each, 2, sparse=True) for each in values], values)
     features = np.vstack([values[0][:2], np.pad(values[1][:2], ((0, 0), (0, 1)))])
-    rows = Labelled(features, np.array([0, 1, 1, 0]), np.array([0, 2, 4]), 1)
-    model = latent_probit(rows, pilots, n_axes=2, sparse=True)
-    point = {
-        each.name: rng.normal(0, 0.7, model.initial_point().get(each.name, np.ones(2)).shape)
-        for each in model.free_RVs
-    }
+    rows = Labelled(features, np.array([0, 1, 1, 0]), np.array([0, 2, 4]))
+    model = latent_probit(rows, pilots, np.ones((2, 1)), sparse=True)
+    point = {name: rng.normal(0, 0.7, shape) for name, shape in SHAPES.items()}
     return values, pilots, model, point | {"noise": np.array([0.9, 1.2])}
 
 
@@ -43,7 +41,7 @@ def test_summing_out_the_factors_matches_quadrature(tiny):
         loading = point["loading"][view, : values[view].shape[1]]
         sd = np.sqrt(point["noise"][view] ** 2 + NOISE_FLOOR)
         shared = z @ pilots.strength[view] @ point["projection"][view]
-        output = (shared @ point["class_vector"] + point["bias"] + point["view_bias"][view])[..., 0]
+        output = (shared @ point["class_vector"] + point["bias"][view])[..., 0]
         for i, x in enumerate(values[view]):
             joint = stats.norm.pdf(x, z @ loading.T, sd).prod(axis=-1)
             joint *= stats.norm.cdf(signs[i] * output) if i < 2 else 1
@@ -67,7 +65,7 @@ def test_its_gradient_is_right():
 
 def test_unlabelled_rows_improve_on_a_classifier_of_the_targets_labels():
     gains = []
-    for seed in range(6):
+    for seed in range(16):
         split = Model.simulate(random_state=seed, n_unlabelled=300, n_target=15, widths=(5, 40))
         model = Model(**split.arguments, inference="advi", random_state=0).fit(split.X, split.y)
         own = (split.X["domain"] == "target") & split.y.notna()
