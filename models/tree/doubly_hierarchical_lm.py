@@ -1,7 +1,7 @@
 """An n-gram model for each domain, which backs off both to its shorter context and to a shared one.
 
     a[level, k]  ~ Beta(2, 2)           the discount at order k, in the domains or the shared model
-    b[level, k]  ~ LogNormal(1, 2)      the strength
+    b[level, k]  ~ LogNormal(1, 2)      the strength; at order 1, LogNormal(log(words / 10), 1)
     lam[k, d]    ~ Beta(1, 1)           how far domain d keeps to itself
     p_d(w | u)   = (n_uw - a t_uw + (b + a Σ_w t_uw) · base) / (b + Σ_w n_uw),   t = min(n, 1)
     base         = lam · p_d(w | u') + (1 - lam) · p_0(w | u)
@@ -47,8 +47,13 @@ def doubly_hierarchical_lm(
         counts = Counts(*map(pm.Data, Counts._fields, counts))
         domain, uniform = pm.Data("domain_index", domain), pm.Data("uniform", 1 / n_words)
 
+        # Beside the many counts of single words all small strengths look alike, and chains stray.
+        is_single = np.arange(order) == 0
+        centre = pm.Data("centre", np.where(is_single, np.log(n_words / 10), 1.0))
+        width = pm.Data("width", np.where(is_single, 1.0, 2.0))
+
         a = pm.Beta("a", 2, 2, dims=("level", "order"))
-        b = pm.LogNormal("b", 1, 2, dims=("level", "order"))
+        b = pm.LogNormal("b", centre, width, dims=("level", "order"))
         lam = pm.Beta("lam", 1, 1, dims=("order", "domain"))
 
         p = next_token(counts, a[..., None], b[..., None], lam[:, domain], uniform, order)
