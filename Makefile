@@ -5,7 +5,7 @@ CANDIDATES := $(or $(PYTHON),python3.12 python3.13 python3.14 python3 python \
 	$(wildcard $(HOME)/.pyenv/versions/3.*/bin/python))
 PACKAGES := evaluation models estimators inference blocks datasets
 
-.PHONY: demo test lint types bench results calibrate clean
+.PHONY: demo test lint types docs notebooks lab bench results calibrate clean
 
 demo: .venv/has-data
 	$(BIN)/bayes-transfer demo
@@ -23,6 +23,16 @@ types: .venv/has-test
 	@cd .typecheck/bayes_transfer && ln -s ../../api/*.py $(addprefix ../../,$(PACKAGES)) .
 	MYPYPATH=.typecheck $(BIN)/mypy --package bayes_transfer
 
+docs: .venv/has-docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . build/manual
+	@echo "Open build/manual/docs/index.html"
+
+notebooks: .venv/has-notebooks .venv/has-embeddings
+	$(BIN)/python notebooks/run.py $(ARGS)
+
+lab: .venv/has-notebooks
+	$(BIN)/jupyter lab notebooks
+
 bench: .venv/has-bench
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
@@ -33,7 +43,7 @@ calibrate: .venv/has-data
 	$(BIN)/python -m benchmarks.calibration $(ARGS)
 
 clean:
-	rm -rf .venv .typecheck build demo-output *.egg-info
+	rm -rf .venv .typecheck build demo-output docs/reference *.egg-info
 
 .venv/has-%: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing bayes-transfer[$*] into .venv"

@@ -7,7 +7,9 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")
-    for path in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+    for pattern in ("*.md", "notebooks/*.md", "docs/**/*.md")
+    for path in sorted(ROOT.glob(pattern))
+    if path.parent.name != "reference"
 }
 SAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
