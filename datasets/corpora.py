@@ -27,7 +27,7 @@ AMAZON = Download(
     rows=8_000,
 )
 
-_HALVES = {
+NEWSGROUP_HALVES = {
     "A": "comp.graphics comp.os.ms-windows.misc rec.autos rec.motorcycles sci.crypt "
     "sci.electronics talk.politics.guns talk.politics.misc",
     "B": "comp.sys.ibm.pc.hardware comp.sys.mac.hardware comp.windows.x rec.sport.baseball "
@@ -69,7 +69,7 @@ def fetch_newsgroups(
     if len(set(classes)) < 2 or not set(classes) <= set(_CATEGORIES):
         raise ValueError(f"classes must be two or more of {_CATEGORIES}, not {classes!r}.")
     table = newsgroups_table(data_home)
-    half_of = {group: half for half, groups in _HALVES.items() for group in groups.split()}
+    half_of = {group: half for half, groups in NEWSGROUP_HALVES.items() for group in groups.split()}
     table["half"] = table["group"].map(half_of)
     table["category"] = table["group"].str.partition(".")[0]
     return split_texts(
@@ -119,7 +119,7 @@ def fetch_amazon_reviews(
     )
 
 
-def _members(path: Path) -> Iterator[tuple[PurePosixPath, str]]:
+def archive_members(path: Path) -> Iterator[tuple[PurePosixPath, str]]:
     with tarfile.open(path, "r:gz") as archive:
         for member in archive:
             if member.isfile() and (file := archive.extractfile(member)):
@@ -129,14 +129,14 @@ def _members(path: Path) -> Iterator[tuple[PurePosixPath, str]]:
 def _parse_newsgroups(path: Path) -> pd.DataFrame:
     rows = [
         (name.parent.name, name.parts[-3].removeprefix("20news-bydate-"), int(name.name), post)
-        for name, post in _members(path)
+        for name, post in archive_members(path)
     ]
     # Sorting makes a seeded split independent of the order in which the archive was packed.
     table = pd.DataFrame(sorted(rows), columns=["group", "subset", "id", "text"])
-    return table.drop(columns="id").assign(text=table["text"].map(_body))
+    return table.drop(columns="id").assign(text=table["text"].map(post_body))
 
 
-def _body(post: str) -> str:
+def post_body(post: str) -> str:
     unsigned = posts.strip_newsgroup_footer(posts.strip_newsgroup_header(post))
     return posts.strip_newsgroup_quoting(unsigned)
 
@@ -144,7 +144,7 @@ def _body(post: str) -> str:
 def _parse_amazon(path: Path) -> pd.DataFrame:
     rows = [
         (name.parent.name, _spelled_out(line), name.stem)
-        for name, content in sorted(_members(path))
+        for name, content in sorted(archive_members(path))
         if name.name in ("positive.review", "negative.review")
         for line in content.rstrip("\n").split("\n")
     ]

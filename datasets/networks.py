@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.metrics.pairwise import cosine_similarity
 
-from bayes_transfer.datasets.corpora import NEWSGROUPS, _body, _members
+from bayes_transfer.datasets.corpora import NEWSGROUPS, archive_members, post_body
 from bayes_transfer.datasets.downloads import Folder, fetch
 from bayes_transfer.datasets.ratings import movielens_table
 from bayes_transfer.datasets.split import TransferSplit
@@ -91,7 +91,7 @@ def _alike(ratings: pd.DataFrame) -> pd.DataFrame:
 
 
 def _parse_replies(path: Path) -> pd.DataFrame:
-    names, texts = zip(*sorted(_members(path)), strict=True)
+    names, texts = zip(*sorted(archive_members(path)), strict=True)
     posts = pd.Series(texts)
     attribution = posts.str.partition("\n\n")[2].str.extract(_ATTRIBUTION)[0]
     without_ids = attribution.str.replace(r"In (article )?<[^>]*>", "", regex=True)
@@ -100,6 +100,6 @@ def _parse_replies(path: Path) -> pd.DataFrame:
             "subset": [name.parts[-3].removeprefix("20news-bydate-") for name in names],
             "author": posts.str.extract(rf"(?m)^From:.*?{_ADDRESS}")[0].str.lower(),
             "partner": without_ids.str.extract(_ADDRESS)[0].str.lower(),
-            "text": posts.map(_body),
+            "text": posts.map(post_body),
         }
     )

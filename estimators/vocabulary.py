@@ -3,7 +3,6 @@
 import unicodedata
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from bayes_transfer.estimators.frames import Table, column
 from bayes_transfer.estimators.storage import storable
+from bayes_transfer.inference.checks import require_count
 
 MAX_WORDS = 20_000
 _UNSPACED = "".join(
@@ -58,8 +58,8 @@ class Vocabulary:
         if text is None:
             learned = cls(X.columns if isinstance(X, pd.DataFrame) else pd.RangeIndex(X.shape[1]))
             return learned, learned.read(X)[0]
-        if max_words is not None and not (isinstance(max_words, Integral) and max_words > 0):
-            raise ValueError(f"max_words must be a positive whole number or None: {max_words!r}.")
+        if max_words is not None:
+            require_count(max_words, "max_words")
         if not isinstance(stop_words, str | None):
             stop_words = [unicodedata.normalize("NFKC", word).lower() for word in stop_words]
         stops = tuple(sorted(CountVectorizer(stop_words=stop_words).get_stop_words() or ()))

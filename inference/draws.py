@@ -1,12 +1,14 @@
 """What an engine hands back to the runner."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
+
+from bayes_transfer.inference.limits import require_memory
 
 
 @dataclass(frozen=True)
@@ -58,3 +60,21 @@ def flat_draws(variable: xr.DataArray, at_most: int | None = None) -> np.ndarray
     if at_most is None or at_most >= len(values):
         return values
     return values[np.arange(at_most) * len(values) // at_most]
+
+
+def each_draw(draws: xr.Dataset, at_most: int | None = None) -> Iterator[dict[str, np.ndarray]]:
+    """One float64 value of every variable at a time, evenly thinned to `at_most` draws."""
+    stacks = {str(name): flat_draws(variable, at_most) for name, variable in draws.items()}
+    for values in zip(*stacks.values(), strict=True):
+        yield {name: np.asarray(value, float) for name, value in zip(stacks, values, strict=True)}
+
+
+def for_each_draw(
+    draws: xr.Dataset, answer: Callable[[dict[str, np.ndarray]], np.ndarray], size: float = 0
+) -> np.ndarray:
+    """Every draw's answer, as chain × draw × ...; `size` is one answer's, if it may be large."""
+    shape = draws.sizes["chain"], draws.sizes["draw"]
+    what = f"{size:,.0f} values for each draw"
+    require_memory(16.0 * size * np.prod(shape), what, "Ask for fewer draws.")
+    answers = [answer(values) for values in each_draw(draws)]
+    return np.reshape(answers, (*shape, *np.shape(answers[0])))

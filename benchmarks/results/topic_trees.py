@@ -24,7 +24,7 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
 import bayes_transfer as bt
-from bayes_transfer.datasets.corpora import _HALVES, newsgroups_table
+from bayes_transfer.datasets.corpora import NEWSGROUP_HALVES, newsgroups_table
 from benchmarks.results.harness import Row, measure
 from benchmarks.results.perplexity import perplexity_row
 
@@ -62,7 +62,7 @@ def new_subtopics(
     posts: pd.DataFrame, categories: Sequence[str], target: str, seed: int
 ) -> bt.TransferSplit:
     posts = posts[(posts["text"].str.strip() != "") & top(posts["group"]).isin(categories)]
-    in_target = posts["group"].isin(_HALVES[target].split())
+    in_target = posts["group"].isin(NEWSGROUP_HALVES[target].split())
     source = posts[~in_target].sample(1600, random_state=seed)
     later = posts[in_target].sample(800 + N_LABELLED, random_state=seed)
     tree = {group: group.partition(".")[0] for group in source["group"]}

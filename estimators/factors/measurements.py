@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from numbers import Integral
 
 import numpy as np
 import xarray as xr
@@ -17,6 +16,7 @@ from bayes_transfer.estimators.factors.moments import Moments, Units
 from bayes_transfer.estimators.factors.table import MeasurementTable
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.updating import Updatable
+from bayes_transfer.inference.checks import require_count
 from bayes_transfer.inference.limits import require_memory
 
 
@@ -53,11 +53,7 @@ class MeasurementModel(Updatable):
         return self._factor_counts()[0] if self.n_factors is None else self.n_factors
 
     def _encode(self, rows: Rows) -> Measured:
-        limit = self._factor_counts()[1]
-        if not isinstance(self._n_factors, Integral) or not 1 <= self._n_factors <= limit:
-            raise ValueError(
-                f"n_factors must be a whole number from 1 to {limit}, not {self.n_factors!r}."
-            )
+        require_count(self._n_factors, "n_factors", most=self._factor_counts()[1])
         self._table: MeasurementTable = MeasurementTable.learn(rows.X)
         self._moments: Moments = Moments.empty(0, len(self._table.columns))
         self._n_missing: int = 0

@@ -19,7 +19,7 @@ from bayes_transfer.estimators.text.corpus import draw_columns
 from bayes_transfer.estimators.verdict import report_evidence
 from bayes_transfer.inference import cvb
 from bayes_transfer.inference.checks import require_count
-from bayes_transfer.inference.limits import require_memory
+from bayes_transfer.inference.draws import each_draw, for_each_draw
 from bayes_transfer.inference.settings import CVB, Settings
 
 NEW, ABSENT = -1, -2
@@ -129,8 +129,7 @@ class LinkRanker(TransferEstimator):
         """The values over which predictions are averaged. Under cvb, variables are independent."""
         if self._diagnostics.engine == "cvb":
             return [cvb.means(self.idata_["variational"].to_dataset())]
-        draws = _each_draw(self.idata_["posterior"].to_dataset())
-        return draws[:: -(-len(draws) // _PREDICTION_DRAWS)]
+        return list(each_draw(self.idata_["posterior"].to_dataset(), _PREDICTION_DRAWS))
 
     # The frame's hooks.
 
@@ -164,7 +163,7 @@ class LinkRanker(TransferEstimator):
         return data.chosen
 
     def _log_likelihood(self, data: Links, draws: xr.Dataset) -> np.ndarray:
-        return _for_each_draw(draws, len(data), lambda values: self._log_chances(data, [values]))
+        return for_each_draw(draws, lambda values: self._log_chances(data, [values]), len(data))
 
     def _replicate(self, data: Links, draws: xr.Dataset, rng: np.random.Generator) -> np.ndarray:
         def drawn(values: Values) -> np.ndarray:
@@ -173,7 +172,7 @@ class LinkRanker(TransferEstimator):
                 chosen[at] = draw_columns(self._chances(values, choosers), row, rng)
             return chosen
 
-        return _for_each_draw(draws, len(data), drawn)
+        return for_each_draw(draws, drawn, len(data))
 
     def _resimulate(self, data: Links, draw: xr.Dataset, rng: np.random.Generator) -> Links:
         raise NotImplementedError("Models of networks cannot be calibrated by simulation.")
@@ -187,17 +186,3 @@ class LinkRanker(TransferEstimator):
         size = 1 + _CELLS_AT_ONCE // (1 + len(self._candidates))
         for block, at in pd.Series(row).groupby(row // size).indices.items():
             yield at, choosers[block * size :][:size], row[at] % size
-
-
-def _each_draw(draws: xr.Dataset) -> list[Values]:
-    arrays = {str(name): each.to_numpy() for name, each in draws.items()}
-    places = np.ndindex(draws.sizes["chain"], draws.sizes["draw"])
-    return [{name: each[place] for name, each in arrays.items()} for place in places]
-
-
-def _for_each_draw(
-    draws: xr.Dataset, n_links: int, answer: Callable[[Values], np.ndarray]
-) -> np.ndarray:
-    shape = (draws.sizes["chain"], draws.sizes["draw"], n_links)
-    require_memory(16.0 * np.prod(shape), "A value for each draw and link", "Ask for fewer draws.")
-    return np.reshape([answer(values) for values in _each_draw(draws)], shape)

@@ -10,7 +10,7 @@ from bayes_transfer.blocks.admixture_passes import cell_probabilities
 from bayes_transfer.estimators.base import TransferEstimator
 from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.text.corpus import Corpus, draw_words
-from bayes_transfer.inference.limits import require_memory
+from bayes_transfer.inference.draws import for_each_draw
 
 _JUDGED = 50
 
@@ -85,15 +85,13 @@ class TokenModel(TransferEstimator):
 
     def _for_each_draw(self, data: Corpus, draws: xr.Dataset, of_tokens: OfTokens) -> np.ndarray:
         fitted = np.flatnonzero(self._fitted(data))
-        shape = (draws.sizes["chain"], draws.sizes["draw"])
-        n_bytes = 16.0 * np.prod(shape) * data.counts.sum()
-        require_memory(n_bytes, "A value for each draw and token", "Ask for fewer draws.")
-        tokens, values, results = data[fitted].tokens(), _as_arrays(draws), []
-        for position in np.ndindex(shape):
-            draw = {name: each[position].astype(float) for name, each in values.items()}
+        tokens = data[fitted].tokens()
+
+        def answer(draw: Values) -> np.ndarray:
             weights, tables = self._weights(data, draw, fitted), self._tables(draw)
-            results.append(by_table(of_tokens, weights, tables, data.domain[fitted], *tokens))
-        return np.reshape(results, (*shape, -1))
+            return by_table(of_tokens, weights, tables, data.domain[fitted], *tokens)
+
+        return for_each_draw(draws, answer, data.counts.sum())
 
 
 def by_table(

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from bayes_transfer.estimators.vectors import report
 from bayes_transfer.estimators.vectors.data import ClassBasis, ClassSummary, Encoded, Vectors
 from bayes_transfer.estimators.vectors.trials import Trial, hedged
 from bayes_transfer.inference.checks import require_one_of, require_positive
-from bayes_transfer.inference.draws import flat_draws
+from bayes_transfer.inference.draws import each_draw, for_each_draw
 
 MAX_FEATURES = 1000
 PREDICTION_DRAWS = 100
@@ -162,7 +162,7 @@ class VectorClassifier(Classifier):
 
     @cached_property
     def _draws(self) -> list[Draw]:
-        return each_draw(self.idata_["posterior"].to_dataset(), PREDICTION_DRAWS)
+        return list(each_draw(self.idata_["posterior"].to_dataset(), PREDICTION_DRAWS))
 
     # Trials, and the report that rests on them.
 
@@ -216,17 +216,11 @@ class VectorClassifier(Classifier):
 
     def _log_likelihood(self, data: Encoded, draws: xr.Dataset) -> np.ndarray:
         own = np.arange(len(data.rows)), data.rows.label
-        values = [self._label_log_likelihood(data, draw)[own] for draw in each_draw(draws)]
-        return np.reshape(values, (draws.sizes["chain"], draws.sizes["draw"], -1))
+        return for_each_draw(draws, lambda draw: self._label_log_likelihood(data, draw)[own])
 
     def _replicate(self, data: Encoded, draws: xr.Dataset, rng: np.random.Generator) -> np.ndarray:
-        scores = (self._label_log_likelihood(data, draw) for draw in each_draw(draws))
-        labels = [np.argmax(each + rng.gumbel(size=each.shape), axis=1) for each in scores]
-        return np.reshape(labels, (draws.sizes["chain"], draws.sizes["draw"], -1))
+        def labels(draw: Draw) -> np.ndarray:
+            scores = self._label_log_likelihood(data, draw)
+            return np.argmax(scores + rng.gumbel(size=scores.shape), axis=1)
 
-
-def each_draw(posterior: xr.Dataset, at_most: int | None = None) -> list[Draw]:
-    stacks: dict[Any, np.ndarray] = {
-        name: flat_draws(variable, at_most) for name, variable in posterior.items()
-    }
-    return [dict(zip(stacks, values, strict=True)) for values in zip(*stacks.values(), strict=True)]
+        return for_each_draw(draws, labels)
