@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy.special import betaln, gammaln
+from sklearn.metrics.cluster import contingency_matrix
 
 type Values = Mapping[str, Any]
 
@@ -87,20 +88,28 @@ def log_chances(emission: Any, statistics: Any, values: Values, xp: Any = np) ->
     return sum(statistics[i] @ each.mT for i, each in enumerate(emission.coefficients(values, xp)))
 
 
-def agglomerate(emission: Any, statistics: np.ndarray, cluster: np.ndarray) -> np.ndarray:
-    """Join clusters of rows pair by pair, and return the likeliest partition met, largest first.
+def agglomerate(
+    emission: Any, statistics: np.ndarray, cluster: np.ndarray, domain: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Join clusters of rows pair by pair; return the best partition, largest first, and its score.
 
-    Partitions are scored by their evidence and the prior of a Chinese restaurant.
+    That is the evidence of its features and domains, in a Chinese restaurant.
     """
+
+    def score(sums: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        n, weight = sizes.sum(axis=1), sizes.shape[1] / 2
+        # Γ(n) from the restaurant, times the domains' Dirichlet-multinomial.
+        of_domains = (gammaln(sizes + 0.5) - gammaln(0.5)).sum(axis=1) + betaln(weight, n)
+        return emission.evidence(sums) + of_domains
+
     cluster = np.unique(cluster, return_inverse=True)[1]
-    sizes, sums = np.bincount(cluster), np.eye(cluster.max() + 1)[cluster].T @ statistics
-    scores, live = emission.evidence(sums) + gammaln(sizes), np.ones(len(sizes), dtype=bool)
+    sizes = contingency_matrix(cluster, domain)
+    sums = np.eye(len(sizes))[cluster].T @ statistics
+    scores, live = score(sums, sizes), np.ones(len(sizes), dtype=bool)
 
     def gains_with(one: int) -> np.ndarray:
-        joined = emission.evidence(sums + sums[:, [one]]) + gammaln(sizes + sizes[one])
-        return np.where(
-            live & (np.arange(len(live)) != one), joined - scores - scores[one], -np.inf
-        )
+        gains = score(sums + sums[:, [one]], sizes + sizes[one]) - scores - scores[one]
+        return np.where(live & (np.arange(len(live)) != one), gains, -np.inf)
 
     gains = np.array([gains_with(one) for one in range(len(sizes))])
     best, best_score = cluster, scores.sum()
@@ -114,4 +123,4 @@ def agglomerate(emission: Any, statistics: np.ndarray, cluster: np.ndarray) -> n
         cluster = np.where(cluster == other, one, cluster)
         if scores[live].sum() > best_score:
             best, best_score = cluster, scores[live].sum()
-    return np.argsort(np.argsort(-np.bincount(best), kind="stable"))[best]
+    return np.argsort(np.argsort(-np.bincount(best), kind="stable"))[best], best_score

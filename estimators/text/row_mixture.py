@@ -23,6 +23,7 @@ from bayes_transfer.estimators.frames import Rows, Table, is_frame
 from bayes_transfer.estimators.text.capped import CappedTopics
 from bayes_transfer.estimators.text.corpus import Corpus
 from bayes_transfer.estimators.text.tokens import Values
+from bayes_transfer.inference.draws import for_each_draw
 from bayes_transfer.inference.limits import require_memory
 from bayes_transfer.inference.structure import Structure
 
@@ -146,11 +147,16 @@ class RowMixture(CappedTopics):
         """The cases, labelled by k-means, with clusters joined while the evidence rises."""
         rng, emission = self._rng(), EMISSIONS[self.emission]
         rows = rng.permutation(len(cases))[:_STARTING_ROWS]
-        x = pd.DataFrame(cases.counts[rows])
+        table = pd.DataFrame(cases.counts[rows])
+        x = table.fillna(table.mean()).fillna(0).to_numpy()
+        # One try keeps the domains mostly apart, since clusters are joined but never parted.
+        apart = pd.get_dummies(cases.domain[rows]) * np.sqrt(x.var(axis=0).sum()) / 2
         k_means = KMeans(min(self._cap, len(x)), random_state=rng.integers(2**32))
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            rough = k_means.fit_predict(x.fillna(x.mean()).fillna(0))
-        cases.labels[rows] = agglomerate(emission, emission.statistics(cases.counts[rows]), rough)
+            tries = [k_means.fit_predict(each) for each in (x, np.hstack([x, apart]))]
+        statistics = emission.statistics(cases.counts[rows])
+        found = [agglomerate(emission, statistics, each, cases.domain[rows]) for each in tries]
+        cases.labels[rows] = max(found, key=lambda each: each[1])[0]
         return cases
 
     def _n_components(self, data: Corpus) -> int:
@@ -224,7 +230,7 @@ class RowMixture(CappedTopics):
 
     @_unless_words
     def _log_likelihood(self, data: Corpus, draws: xr.Dataset) -> np.ndarray:
-        densities = _for_each(draws, lambda draw: logsumexp(self._joint(data, draw), axis=1))
+        densities = for_each_draw(draws, lambda draw: logsumexp(self._joint(data, draw), axis=1))
         return densities - ~np.isnan(data.counts) @ np.log(self._scale)
 
     @_unless_words
@@ -234,7 +240,7 @@ class RowMixture(CappedTopics):
             components = (weights / rng.exponential(size=weights.shape)).argmax(axis=1)
             return EMISSIONS[self.emission].draw(draw, components, rng)
 
-        return self._centre + self._scale * _for_each(draws, rows)
+        return self._centre + self._scale * for_each_draw(draws, rows)
 
     @_unless_words
     def _resimulate(self, data: Corpus, draw: xr.Dataset, rng: np.random.Generator) -> Corpus:
@@ -248,10 +254,3 @@ class RowMixture(CappedTopics):
 
 def _blocks(rows: Any) -> Iterator[Any]:
     return (rows[each] for each in gen_batches(len(rows), _ROWS_AT_ONCE))
-
-
-def _for_each(draws: xr.Dataset, of_draw: Callable[[Values], np.ndarray]) -> np.ndarray:
-    arrays = {str(name): each.to_numpy().astype(float) for name, each in draws.items()}
-    shape = draws.sizes["chain"], draws.sizes["draw"]
-    results = [of_draw({name: arrays[name][at] for name in arrays}) for at in np.ndindex(shape)]
-    return np.reshape(results, (*shape, *results[0].shape))

@@ -20,4 +20,4 @@ def test_pieces_of_clusters_are_joined_and_clusters_are_not(emission):
     values = {"phi": rng.choice([0.05, 0.95], (3, 30)), "variance": np.full((3, 30), 0.1)}
     statistics = emission.statistics(emission.draw(values, truth, rng))
     pieces = 4 * truth + rng.integers(4, size=120)
-    np.testing.assert_array_equal(agglomerate(emission, statistics, pieces), truth)
+    np.testing.assert_array_equal(agglomerate(emission, statistics, pieces, pieces % 2)[0], truth)
