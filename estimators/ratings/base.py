@@ -151,8 +151,8 @@ class RatingsModel(Regressor):
         self._n_unrated: int = int((~rated).sum())
         self._n_repeated: int = 0
         pairs, rating = self._observations(Pairs(user, item, domain), rating[rated])
-        labels = (members.labels(self.domains_) for members in (self._users, self._items))
-        data = Ratings(pairs, rating, *labels, self.domains_)
+        users, items = (members.labels(self.domains_) for members in (self._users, self._items))
+        data = Ratings(pairs, rating, users, items, self.domains_)
         self._item_domain: np.ndarray = data.item_domain
         return data
 

@@ -28,7 +28,8 @@ def table(found: Mapping[str, np.ndarray], n: int) -> pd.DataFrame:
 
 def held_out(model: "FeedbackModel", data: Ratings, target: int) -> pd.DataFrame:
     """The recall of one fold of the target's clicks, by short refits."""
-    trials, found = Trials(model, data, target, FOLDS), {}
+    trials = Trials(model, data, target, FOLDS)
+    found: dict[str, np.ndarray] = {}
     test, sources = trials.folds[0], np.setdiff1d(data.pairs.domain, target)
     for name, used in ((TARGET_ONLY, sources[:0]), (WITH_SOURCES, sources)):
         train, pairs = trials.split(test, used)

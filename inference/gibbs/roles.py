@@ -88,7 +88,7 @@ def require_likelihood(
     rng, step = np.random.default_rng(0), 1 + len(values["rating"]) // _ROWS_CHECKED
     at = {role: rng.uniform(0.5, 1.5, shapes[role]) for role in free}
     at |= {role: values[role][::step] for role in (*PER_RATING, "rating")}
-    constants = {(free | data)[role]: pt.as_tensor(value) for role, value in at.items()}
+    constants = {{**free, **data}[role]: pt.as_tensor(value) for role, value in at.items()}
     found, shape, scale = pm.draw(clone_replace(outputs, constants), mode="FAST_COMPILE")
     if not (np.allclose(shape, np.exp(at["log_shape"])) and np.allclose(shape * scale, 1)):
         raise wrong_weight

@@ -138,8 +138,8 @@ class TPCF(shared_pmf.SharedPMF, FeedbackModel):
     shared_users: bool | None = True
     shared_items: bool | None = True
 
-    model_function = staticmethod(tpcf)
-    simulate = staticmethod(simulate)
+    model_function = staticmethod(tpcf)  # type: ignore[assignment]
+    simulate = staticmethod(simulate)  # type: ignore[assignment]
     paper = "Jing, Liang, Lin & Tsao (2014)"
 
     def _build(self, data: Ratings) -> pm.Model:

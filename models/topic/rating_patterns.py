@@ -166,16 +166,21 @@ class RatingPatternModel(LevelModel):
         return means.rename_axis(index="user cluster", columns="item cluster")
 
     def _build(self, data: Ratings) -> pm.Model:
-        sizes = {name: getattr(self, name) for name in ("n_user_clusters", "n_item_clusters")}
-        for name, size in sizes.items():
-            require_count(size, name, 2, MAX_CLUSTERS)
+        require_count(self.n_user_clusters, "n_user_clusters", 2, MAX_CLUSTERS)
+        require_count(self.n_item_clusters, "n_item_clusters", 2, MAX_CLUSTERS)
         require_count(self.n_specific, "n_specific", 0, MAX_CLUSTERS)
         require_positive(self.alpha, "alpha")
         require_positive(self.eta, "eta")
         self._forbid_priors({"theta", "psi", "own_psi"}, "Set alpha instead.")
-        options = {"n_specific": self.n_specific, "alpha": float(self.alpha), "eta": self.eta}
         return rating_patterns(
-            *data.columns, **data.labels, levels=self.levels_, **sizes, **options
+            *data.columns,
+            **data.labels,
+            levels=self.levels_.tolist(),
+            n_user_clusters=self.n_user_clusters,
+            n_item_clusters=self.n_item_clusters,
+            n_specific=self.n_specific,
+            alpha=float(self.alpha),
+            eta=self.eta,
         )
 
     def _structure(self, data: Ratings) -> Structure:
