@@ -5,13 +5,16 @@ CANDIDATES := $(or $(PYTHON),python3.12 python3.13 python3.14 python3 python \
 	$(wildcard $(HOME)/.pyenv/versions/3.*/bin/python))
 PACKAGES := evaluation models estimators inference blocks datasets
 
-.PHONY: demo test lint types docs notebooks lab bench results calibrate clean
+.PHONY: demo test test-slow lint types docs notebooks lab bench results calibrate clean
 
 demo: .venv/has-data
 	$(BIN)/bayes-transfer demo
 
 test: .venv/has-test
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+
+test-slow:
+	$(MAKE) test ARGS="-m slow $(ARGS)"
 
 lint: .venv/has-test
 	$(BIN)/ruff check .

@@ -55,7 +55,7 @@ def split_classes(
     if not isinstance(new, Collection):
         if not 0 < new < len(classes):
             raise ValueError(f"new must be from 1 to {len(classes) - 1} classes, not {new}.")
-        new = classes[rng.permutation(len(classes))[:new]]
+        new = list(classes[rng.permutation(len(classes))[:new]])
     for name in new:
         if name not in classes:
             raise ValueError(f"No row is of class {name!r}. The closest: {closest(name, classes)}.")

@@ -11,6 +11,8 @@ root_doc = "docs/index"
 include_patterns = ["README.md", "CHANGELOG.md", "docs/**", "notebooks/*.md", "notebooks/*.ipynb"]
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme, html_title = "furo", project
+html_static_path = html_css_files = ["manual.css"]
+toc_object_entries_show_parents = "hide"
 
 default_role = "literal"
 autodoc_typehints = "none"

@@ -1,6 +1,7 @@
 """Write the manual's reference from the catalogue and the docstrings."""
 
 import inspect
+import re
 import shutil
 from collections import defaultdict
 from pathlib import Path
@@ -11,6 +12,7 @@ from bayes_transfer.models import model_classes
 
 # What every scikit-learn estimator has.
 _INHERITED = "BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin"
+_HEADINGS = re.compile(r"^(What transfers:|When it hurts:|Deviations?:)", re.MULTILINE)
 _HIDDEN = "model_function, paper, data_kind, labels_needed, engines, required_options"
 
 
@@ -24,7 +26,7 @@ def write_reference(folder: Path) -> None:
         module.__name__.rpartition(".")[2]: _model_page(module, models)
         for module, models in by_module.items()
     }
-    top_level = [name for name in bt.__all__ if name not in model_classes()]
+    top_level = [name for name in bt.__all__ if name not in (*model_classes(), "TransferSplit")]
     pages = {
         "top-level": _page_of_names("bayes_transfer", bt, top_level),
         "datasets": _page_of_names("bayes_transfer.datasets", bt.datasets, bt.datasets.__all__),
@@ -55,8 +57,9 @@ def _catalogue_table() -> str:
 
 def _model_page(module: ModuleType, models: list[type]) -> str:
     models = sorted(models, key=lambda model: len(model.__mro__))
+    story = _HEADINGS.sub(r"\n**\1**", inspect.getdoc(module))
     functions = dict.fromkeys(model.model_function for model in models)
-    parts = [f"# {', '.join(model.__name__ for model in models)}", inspect.getdoc(module)]
+    parts = [f"# {', '.join(model.__name__ for model in models)}", story]
     parts += [f"```{{code-block}} python\n{inspect.getsource(each)}```" for each in functions]
     for model in models:
         # A preset has its parent's methods.
@@ -70,7 +73,9 @@ def _model_page(module: ModuleType, models: list[type]) -> str:
 
 
 def _routing_methods(model: type) -> list[str]:
-    return [name for name in dir(model) if name.startswith("set_") and name.endswith("_request")]
+    """scikit-learn's, whose docstrings refer to its own manual."""
+    requests = [name for name in dir(model) if name.startswith("set_") and "_request" in name]
+    return [*requests, "get_metadata_routing", "set_output"]
 
 
 def _page_of_names(path: str, package: ModuleType, names: list[str]) -> str:

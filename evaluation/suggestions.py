@@ -1,6 +1,5 @@
 """Which of the catalogue's models fit the data at hand, and why."""
 
-import inspect
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -54,7 +53,7 @@ def suggest(
         (
             _reason(problem, model, options),
             mechanisms[name],
-            inspect.getdoc(model).partition("\n")[0],
+            str(model.__doc__).partition("\n")[0],
             {key: value for key, value in options.items() if _has(model, key)},
         )
         for name, model in models.items()
@@ -110,7 +109,7 @@ def _takes_features(model: Any, kinds: list[str], problem: Problem) -> bool:
 
 def _takes_outcome(model: Any, problem: Problem, options: Mapping[str, Any]) -> bool:
     if not _predicts(model):
-        return model.labels_needed == "none" or problem.labelled.any()
+        return model.labels_needed == "none" or bool(problem.labelled.any())
     if not problem.labelled.any():
         return False
     if "family" in options:

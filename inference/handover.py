@@ -50,12 +50,12 @@ class Handover:
             rows = pm.Data("source_rows", float(max(self.rows, 2)))
             if weight == "auto":
                 # From the sources counting as one row to their counting in full.
-                weight = pm.Deterministic(WEIGHT, rows ** -pm.Uniform("source_discount", 0, 1))
+                kept = pm.Deterministic(WEIGHT, rows ** -pm.Uniform("source_discount", 0, 1))
             else:
-                weight = pm.Data(WEIGHT, float(weight))
+                kept = pm.Data(WEIGHT, float(weight))
             said = pm.Data("target_rows", float(n_observations(model))) / rows
             root = pm.Data("source_root", np.linalg.cholesky(self.covariance))
-            steps = normal_child("departure", 0, weight**-0.5, 0, said, size=root.shape[:1])
+            steps = normal_child("departure", 0, kept**-0.5, 0, said, size=root.shape[:1])
             point = pm.Data("source_mean", self.mean) + root @ steps
             replacements, first = {}, 0
             for name, shape in self.shapes.items():

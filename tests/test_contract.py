@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pymc as pm
+import pytensor
 import pytest
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
@@ -62,10 +63,25 @@ def assert_same_answers(model, name, X=None, rtol=1e-6):
     )
 
 
-@pytest.mark.parametrize(
-    ("name", "engine"),
-    [(name, engine) for name in MODELS for engine in CATALOGUE.loc[name, "engines"]],
-)
+def engine_cases():
+    """Compiling the topic models for NUTS and ADVI would take a quarter of the suite's time."""
+    for name, engines in CATALOGUE["engines"].items():
+        for engine in engines:
+            slow = "cvb" in engines and engine != "cvb"
+            yield pytest.param(name, engine, marks=[pytest.mark.slow] * slow)
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if "cvb" in CATALOGUE["engines"][name]])
+def test_a_count_model_has_the_gradient_that_nuts_and_advi_need(name):
+    model = fitted(name).model_
+    logp = model.logp()
+    outputs = [logp, *pytensor.grad(logp, model.value_vars)]
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        values = model.compile_fn(outputs)(model.initial_point(random_seed=0))
+    assert all(np.isfinite(each).all() for each in values)
+
+
+@pytest.mark.parametrize(("name", "engine"), list(engine_cases()))
 def test_simulate_fit_predict_diagnose(name, engine):
     split = simulated(name)
     model = unfitted(name, inference=BRIEF[engine])

@@ -4,6 +4,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+import bayes_transfer as bt
+
 ROOT = Path(__file__).parents[1]
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")
@@ -28,3 +30,10 @@ def test_the_samples_run_and_their_fits_pass(page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     for link in re.findall(r"\]\((?!https?:)([^)#]+)", SAMPLE.sub("", PAGES[page])):
         assert ((ROOT / page).parent / link).exists(), link
+
+
+def test_every_model_has_a_result_and_a_page():
+    pages = "".join(text for page, text in PAGES.items() if page.startswith("docs/models/"))
+    for name in bt.catalogue().index:
+        assert f"| `{name}`" in PAGES["docs/zoo.md"], name
+        assert re.search(rf"\b{name}\b", pages), name

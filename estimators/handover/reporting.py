@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,7 +40,7 @@ class WrappedModel(Stages, TabularPredictor):
             {"sources": plots.ORANGE, "now": plots.BLUE}.items()
         ):
             if stage in table:
-                style = {"fmt": "o", "color": colour, "label": stage}
+                style: dict[str, Any] = {"fmt": "o", "color": colour, "label": stage}
                 ax.errorbar(table[stage], rows + shift / 4, xerr=2 * table[f"{stage}_sd"], **style)
         ax.set_yticks(rows + 1 / 8, [plots.literal(name) for name in table.index])
         ax.invert_yaxis()
@@ -49,7 +50,7 @@ class WrappedModel(Stages, TabularPredictor):
 
     def _parameters(self) -> pd.DataFrame:
         names = list(self._lent.shapes if self._lent else self._posterior)
-        columns = {}
+        columns: dict[str, np.ndarray] = {}
         for stage, draws in {"sources": self._pooled, "now": self._posterior}.items():
             if draws is not None:
                 labels, values = labelled_entries(draws[names])

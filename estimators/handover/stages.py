@@ -79,7 +79,10 @@ class Stages(Regressor, Updatable):
             schema = Schema.learn(table := _as_frame(rows.X))
             self._design = Design.learn(schema, schema.read(table), typical, (), table.columns)
         self._lent: Handover | None = None
-        self._pooled, self._source_modes, self._lent_weight = None, None, self.source_weight
+        self._lent_weight = self.source_weight
+        # Draws for the sources together, and one "draw" for each source alone.
+        self._pooled: Any = None
+        self._source_modes: Any = None
         return self._read(rows, y)
 
     def _encode_more(self, rows: Rows) -> Inputs:

@@ -62,7 +62,8 @@ class CurveRegressor(LinearRegressor):
         design = self._design
         if not isinstance(design, RadialDesign):
             return {}
-        steps, columns = np.linspace(*design.usual_range, _POINTS).T[1:], design.schema.columns
+        low, high = design.usual_range
+        steps, columns = np.linspace(low, high, _POINTS).T[1:], design.schema.columns
         return {
             columns[term.column].name: term.centre + term.scale * grid
             for term, grid in zip(design.terms, steps, strict=True)

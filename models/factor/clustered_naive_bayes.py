@@ -108,5 +108,5 @@ class ClusteredNaiveBayes(ClusteredTables):
         """As `HierarchicalNaiveBayes.simulate`, but every second source has its labels swapped."""
         split = HierarchicalNaiveBayes.simulate(relatedness, random_state, **sizes)
         swapped = [name for name in split.X["domain"].unique() if name[-1] in "02468"]
-        y = split.y.where(~split.X["domain"].isin(swapped), 1 - split.y)
+        y = split.X["domain"].isin(swapped).ne(split.y).astype(int).rename("y")
         return replace(split, y=y, truth=split.truth | {"swapped": swapped})

@@ -110,7 +110,7 @@ class MultiDomainPMF(FactorisationModel):
 
     @property
     def correlations_(self) -> pd.DataFrame:
-        """The posterior mean of |R|, as domains × domains."""
+        """The posterior mean of R's absolute value, as domains × domains."""
         strength = abs(_correlations(self._draws)).mean(axis=0, dtype=float)
         return pd.DataFrame(strength, self.domains_, self.domains_)
 
