@@ -28,7 +28,6 @@ from bayes_transfer.inference.structure import Exchangeable, Structure
 
 # Draws under a small eta can underflow, and a word of probability 0 could not be folded in.
 _LEAST_PROBABILITY = 1e-14
-_NUMBERS_AT_ONCE = 100_000
 
 
 class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadableTopics):
@@ -54,6 +53,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Readable
     # Variables whose first axis is the domain. A domain first seen at prediction gets their mean.
     _per_domain: ClassVar[tuple[str, ...]] = ()
     _symmetries: ClassVar[tuple[Exchangeable, ...]] = (Exchangeable("topic", by="phi"),)
+    _numbers_at_once: ClassVar[int] = 100_000
 
     def transform(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """Each document's topic weights, with the topics held fixed. Rows sum to 1."""
@@ -237,7 +237,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Readable
     def _by_blocks(self, of_block: Callable[[np.ndarray], np.ndarray], n_rows: int) -> np.ndarray:
         # Each block builds a model, so large tables and large answers get large blocks.
         known = sum(each.size for each in self._known_in_float32.values())
-        size = max(max(_NUMBERS_AT_ONCE, known // 8) // len(self._topics), n_rows // 32) + 1
+        size = max(max(self._numbers_at_once, known // 8) // len(self._topics), n_rows // 32) + 1
         first, *others = np.split(np.arange(n_rows), range(size, n_rows, size))
         weights = of_block(first)
         if others:

@@ -34,6 +34,9 @@ class CappedTopics(TopicModel):
     n_topics: int | None = None
     eta: float = 0.1
 
+    # A hierarchy is slow to build, so new documents are folded in by larger blocks.
+    _numbers_at_once = 500_000
+
     @property
     def n_active_topics_(self) -> int:
         """How many topics survive and explain over 0.1% of the tokens."""
