@@ -180,7 +180,7 @@ class TransferEstimator(Intake):
 
     def _resimulate(self, data: Any, draw: xr.Dataset, rng: np.random.Generator) -> Any:
         """Data like `data`, with the observations drawn afresh given one draw from the prior."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} cannot be calibrated by simulation.")
 
     # What they may override.
 

@@ -62,6 +62,10 @@ class NaiveBayes(Classifier, TabularPredictor):
         """
         raise NotImplementedError
 
+    def _models_sources(self) -> bool:
+        """Whether the sources' rows are in the likelihood, and not merely conditioned on."""
+        return True
+
     @cached_property
     def _tables(self) -> ClassTables:
         return ClassTables(len(self.classes_), self._cells.levels)
@@ -232,7 +236,8 @@ class NaiveBayes(Classifier, TabularPredictor):
 
     def _resimulate(self, data: Counted, draw: xr.Dataset, rng: np.random.Generator) -> Counted:
         counts, tables = data.counts.copy(), self._tables
-        for domain in np.unique(data.domain[self._modelled(data)]):
+        drawn = data.domain if self._models_sources() else data.domain[self._modelled(data)]
+        for domain in np.unique(drawn):
             (prior,) = self._prior_tables(domain, draw, 0 * counts[domain], rng)
             sizes, *others = (rng.dirichlet(each) for each in np.split(prior, tables.starts[1:]))
             class_sizes = rng.multinomial(int(counts[domain, : len(sizes)].sum()), sizes)

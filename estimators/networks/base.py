@@ -174,9 +174,6 @@ class LinkRanker(TransferEstimator):
 
         return for_each_draw(draws, drawn, len(data))
 
-    def _resimulate(self, data: Links, draw: xr.Dataset, rng: np.random.Generator) -> Links:
-        raise NotImplementedError("Models of networks cannot be calibrated by simulation.")
-
     def _prior_outcomes(self, data: Links, draws: int) -> np.ndarray:
         return self._candidates.to_numpy()[super()._prior_outcomes(data, draws)]
 

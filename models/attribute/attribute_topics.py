@@ -137,10 +137,7 @@ class AttributeTopicModel(DescribedClasses):
 
     model_function = staticmethod(attribute_topics)
     simulate = staticmethod(simulate)
-    paper = (
-        "Yu & Aloimonos (2010), Attribute-based transfer learning for object categorization with "
-        "zero/one training example"
-    )
+    paper = "Yu & Aloimonos (2010)"
 
     def _encode(self, rows: Rows) -> Corpus:
         for name in ("alpha", "eta", "word_kappa"):

@@ -119,7 +119,7 @@ class HierarchicalCRF(Tagger):
 
     model_function = staticmethod(hierarchical_crf)
     simulate = staticmethod(simulate)
-    paper = "Finkel & Manning (2009), Hierarchical Bayesian domain adaptation"
+    paper = "Finkel & Manning (2009)"
 
     def _build(self, data: Tagged) -> pm.Model:
         chains, self._pair, self._owner = data.chains(self._pairs, self._allowed)

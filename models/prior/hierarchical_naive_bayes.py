@@ -178,6 +178,9 @@ class HierarchicalNaiveBayes(NaiveBayes):
             row_gains=self._held_out_gains(target),
         )
 
+    def _models_sources(self) -> bool:
+        return self.coupling == "symmetric"
+
     def _rehearses(self) -> bool:
         # The symmetric model's means have already seen the rows that a rehearsal would hold out.
         return self.coupling == "mixture"

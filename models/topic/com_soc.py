@@ -143,7 +143,7 @@ class ComSoc(SocialRecommender):
 
     model_function = staticmethod(com_soc)
     simulate = staticmethod(simulate)
-    paper = "Zhong, Fan, Wang, Xiao & Li (2012), ComSoc: adaptive transfer of user behaviors"
+    paper = "Zhong, Fan, Wang, Xiao & Li (2012)"
 
     @property
     def network_weights_(self) -> pd.DataFrame:

@@ -114,9 +114,7 @@ class CrossCollectionMixture(RefinedLDA):
 
     model_function = staticmethod(cross_collection_mixture)
     simulate = staticmethod(simulate)
-    paper = (
-        "Zhai, Velivelli & Yu (2004), A cross-collection mixture model for comparative text mining"
-    )
+    paper = "Zhai, Velivelli & Yu (2004)"
     _per_domain = ("psi",)
 
     def common_words(self, n: int = 10) -> pd.DataFrame:

@@ -145,7 +145,7 @@ class CrossDomainTopicLearning(CollaborationRecommender):
 
     model_function = staticmethod(cross_domain_topic_learning)
     simulate = staticmethod(simulate)
-    paper = "Tang, Wu, Sun & Su (2012), Cross-domain collaboration recommendation"
+    paper = "Tang, Wu, Sun & Su (2012)"
 
     @property
     def affinity_(self) -> pd.DataFrame:

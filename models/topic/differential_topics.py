@@ -116,7 +116,7 @@ class DifferentialTopicModel(RefinedLDA):
 
     model_function = staticmethod(differential_topics)
     simulate = staticmethod(simulate)
-    paper = "Chen, Buntine, Ding, Xie & Du (2015), Differential topic models"
+    paper = "Chen, Buntine, Ding, Xie & Du (2015)"
     _per_domain = ("psi", "pi")
 
     @property

@@ -98,7 +98,7 @@ class DistinctTopicModel(SpecificTopics):
 
     model_function = staticmethod(distinct_topic_model)
     simulate = staticmethod(shared_and_specific)
-    paper = "Ours; asked for by Xuan, Lu & Zhang (2021), Bayesian transfer learning"
+    paper = "Ours; asked for by Xuan, Lu & Zhang (2021)"
 
     def _encode(self, rows: Rows) -> Corpus:
         require_share(self.repulsion, "repulsion")

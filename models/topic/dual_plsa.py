@@ -146,7 +146,7 @@ class DualPLSA(TopicClassifier):
 
     model_function = staticmethod(dual_plsa)
     simulate = staticmethod(simulate)
-    paper = "Yoo & Choi (2009), Probabilistic matrix tri-factorization"
+    paper = "Yoo & Choi (2009)"
     _symmetries = ()
 
     def concept_words(self, domain: Hashable = None) -> pd.DataFrame:
@@ -231,10 +231,7 @@ class CollaborativeDualPLSA(DualPLSA):
     n_homogeneous: int | None = None
     n_distinct: int | None = field(default=0, init=False)
 
-    paper = (
-        "Zhuang et al. (2010), Collaborative dual-PLSA: mining distinction and commonality across "
-        "multiple domains for text classification"
-    )
+    paper = "Zhuang et al. (2010)"
 
 
 class HIDC(DualPLSA):
@@ -243,7 +240,4 @@ class HIDC(DualPLSA):
     n_homogeneous: int | None = None
     n_distinct: int | None = None
 
-    paper = (
-        "Zhuang, Luo, Yin, He & Shi (2013), Concept learning for cross-domain text classification: "
-        "a general probabilistic framework"
-    )
+    paper = "Zhuang, Luo, Yin, He & Shi (2013)"

@@ -148,7 +148,7 @@ class HDP(RowMixture):
 
     model_function = staticmethod(hdp)
     simulate = staticmethod(simulate)
-    paper = "Teh, Jordan, Beal & Blei (2006), Hierarchical Dirichlet processes"
+    paper = "Teh, Jordan, Beal & Blei (2006)"
     _per_domain = ("pi",)
 
     @property

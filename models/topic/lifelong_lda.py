@@ -118,10 +118,7 @@ class LifelongLDA(RefinedLDA):
 
     model_function = staticmethod(lifelong_lda)
     simulate = staticmethod(simulate)
-    paper = (
-        "Chen & Liu (2014), Topic modeling using topics from many domains, lifelong learning and "
-        "big data"
-    )
+    paper = "Chen & Liu (2014)"
 
     @property
     def word_pairs_(self) -> pd.DataFrame:

@@ -120,10 +120,7 @@ class SparseMultiTaskHDP(CappedTopics):
 
     model_function = staticmethod(sparse_multi_task_hdp)
     simulate = staticmethod(simulate)
-    paper = (
-        "Faisal, Gillberg, Leen & Peltonen (2013), Transfer learning using a nonparametric sparse "
-        "topic model"
-    )
+    paper = "Faisal, Gillberg, Leen & Peltonen (2013)"
     _per_domain = ("log_g",)
 
     @cached_property

@@ -166,7 +166,7 @@ class JointMixtureModel(SwitchedLDA):
 
     layout: str = field(default="joint", init=False)
 
-    paper = "Li, Jin & Long (2012), Topic correlation analysis for cross-domain text classification"
+    paper = "Li, Jin & Long (2012)"
 
 
 class DualLDA(SwitchedLDA):
@@ -181,7 +181,4 @@ class DualLDA(SwitchedLDA):
     layout: str = field(default="dual", init=False)
     n_specific: int = field(default=SpecificTopics.n_specific, init=False)
 
-    paper = (
-        "Jin, Liu, Zhao, Yu & Yang (2011), Transferring topical knowledge from auxiliary long "
-        "texts for short text clustering"
-    )
+    paper = "Jin, Liu, Zhao, Yu & Yang (2011)"

@@ -122,10 +122,7 @@ class TauLDA(RefinedLDA):
 
     model_function = staticmethod(tau_lda)
     simulate = staticmethod(simulate)
-    paper = (
-        "Yang, Crain & Zha (2011), Bridging the language gap: topic adaptation for documents with "
-        "different technicality"
-    )
+    paper = "Yang, Crain & Zha (2011)"
     _per_document = ("s", "theta")
 
     def technicality(self, X: Any, *, domains: Any = None) -> np.ndarray:

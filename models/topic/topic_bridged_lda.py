@@ -137,7 +137,7 @@ class TopicBridgedLDA(ClassTopics):
 
     model_function = staticmethod(topic_bridged_lda)
     simulate = staticmethod(simulate)
-    paper = "Wu & Chien (2010), A new topic-bridged model for transfer learning"
+    paper = "Wu & Chien (2010)"
 
     def _encode(self, rows: Rows) -> Corpus:
         for name in ("alpha", "eta", "link_weight"):
@@ -185,7 +185,7 @@ class TopicBridgedPLSA(TopicBridgedLDA):
     eta: float | None = field(default=1.0, init=False)
     supervision: str | None = field(default="links", init=False)
 
-    paper = "Xue, Dai, Yang & Yu (2008), Topic-bridged PLSA for cross-domain text classification"
+    paper = "Xue, Dai, Yang & Yu (2008)"
 
 
 class LDAFeatures(TopicBridgedLDA):
@@ -197,7 +197,4 @@ class LDAFeatures(TopicBridgedLDA):
     link_weight: float = field(default=1.0, init=False)
 
     labels_needed = "none"
-    paper = (
-        "Phan, Nguyen & Horiguchi (2008), Learning to classify short and sparse text & web with "
-        "hidden topics from large-scale data collections"
-    )
+    paper = "Phan, Nguyen & Horiguchi (2008)"

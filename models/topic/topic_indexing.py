@@ -102,10 +102,7 @@ class CrossDomainTopicIndexing(TopicClassifier):
 
     model_function = staticmethod(cross_domain_topic_indexing)
     simulate = staticmethod(simulate)
-    paper = (
-        "Gao & Li (2011), A cross-domain adaptation method for sentiment classification using "
-        "probabilistic latent analysis"
-    )
+    paper = "Gao & Li (2011)"
     _per_document = ()
     _per_domain = ("pi", "psi")
 

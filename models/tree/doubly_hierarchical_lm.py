@@ -93,10 +93,7 @@ class DoublyHierarchicalLM(LanguageModel):
 
     model_function = staticmethod(doubly_hierarchical_lm)
     simulate = staticmethod(simulate)
-    paper = (
-        "Wood & Teh (2009), A hierarchical nonparametric Bayesian approach to statistical language "
-        "model domain adaptation"
-    )
+    paper = "Wood & Teh (2009)"
 
     def _build(self, data: Text) -> pm.Model:
         return doubly_hierarchical_lm(

@@ -150,9 +150,7 @@ class NestedHDP(TopicTree, TopicModel):
 
     model_function = staticmethod(nested_hdp)
     simulate = staticmethod(simulate)
-    paper = (
-        "Ours, after Paisley, Wang, Blei & Jordan (2015), Nested hierarchical Dirichlet processes"
-    )
+    paper = "Ours, after Paisley, Wang, Blei & Jordan (2015)"
     _per_document, _per_domain = ("turn",), ("pi",)
 
     @property

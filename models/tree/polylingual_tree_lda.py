@@ -130,10 +130,7 @@ class PolylingualTreeLDA(MultilingualTopics):
 
     model_function = staticmethod(polylingual_tree_lda)
     simulate = staticmethod(simulate)
-    paper = (
-        "Hu, Zhai, Eidelman & Boyd-Graber (2014), Polylingual tree-based topic models for "
-        "translation domain adaptation"
-    )
+    paper = "Hu, Zhai, Eidelman & Boyd-Graber (2014)"
     _per_domain = ("psi",)
     _symmetries = (Exchangeable("topic", by="psi"),)
 

@@ -118,7 +118,7 @@ class TransferHLDA(PathClassifier):
 
     model_function = staticmethod(transfer_hlda)
     simulate = staticmethod(simulate)
-    paper = "Kang, Ma & Liu (2012), Transfer topic modeling with ease and scalability"
+    paper = "Kang, Ma & Liu (2012)"
 
     def _encode(self, rows: Rows) -> PlacedCorpus:
         require_positive(self.alpha, "alpha")

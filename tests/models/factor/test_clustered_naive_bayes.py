@@ -73,3 +73,9 @@ def test_sources_with_swapped_labels_are_refused():
     model = bt.ClusteredNaiveBayes(**split.arguments, random_state=0).fit(split.X, split.y)
     assert model.transfer_report().verdict == "do not borrow"
     assert model.transfer_report().borrowed_rows < 1
+
+
+def test_its_posterior_is_calibrated():
+    split, model = small()
+    model.set_params(inference=bt.NUTS(draws=100, tune=100, chains=2))
+    assert bt.evaluation.calibrate(model, split.X, split.y, simulations=30, random_state=0).ok
