@@ -9,36 +9,22 @@ import nbformat
 from nbclient import NotebookClient
 
 FOLDER = Path(__file__).parent
-# What a live progress bar or slider leaves behind means nothing without its kernel.
-_WIDGET = "application/vnd.jupyter.widget-view+json"
+# Widgets mean nothing without their kernel. So progress bars are off, and a slider's cell has the
+# tag "skip-execution".
+SETTINGS = {"MPLBACKEND": "inline", "TTY_INTERACTIVE": "0"}
 
 
 def run(path: Path) -> None:
     notebook = nbformat.read(path, as_version=4)
-    client = NotebookClient(notebook, record_timing=False, shutdown_kernel="immediate")
-    client.execute(cwd=FOLDER, env=os.environ | {"MPLBACKEND": "inline"})
-    notebook.metadata.pop("widgets", None)
-    for cell in notebook.cells:
-        if cell.cell_type == "code":
-            cell.outputs = _joined([each for each in cell.outputs if _is_worth_keeping(each)])
+    client = NotebookClient(
+        notebook,
+        timeout=600,
+        record_timing=False,
+        coalesce_streams=True,
+        shutdown_kernel="immediate",
+    )
+    client.execute(cwd=FOLDER, env=os.environ | SETTINGS)
     nbformat.write(notebook, path)
-
-
-def _is_worth_keeping(output: nbformat.NotebookNode) -> bool:
-    data = output.get("data", {})
-    text = data.get("text/plain", "any")
-    return _WIDGET not in data and bool(text.strip()) and not text.startswith("No such comm")
-
-
-def _joined(outputs: list[nbformat.NotebookNode]) -> list[nbformat.NotebookNode]:
-    """Lines that were printed between progress bars, as one block again."""
-    joined = outputs[:1]
-    for output in outputs[1:]:
-        if output.get("name") == joined[-1].get("name") == "stdout":
-            joined[-1].text += output.text
-        else:
-            joined.append(output)
-    return joined
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ def test_it_runs(path, monkeypatch):
 
 @every_lesson
 def test_it_is_stored_whole_small_and_clean(path):
-    cells = code_cells(path)
+    cells = [each for each in code_cells(path) if "skip-execution" not in str(each["metadata"])]
     outputs = [output for cell in cells for output in cell["outputs"]]
     assert [cell["execution_count"] for cell in cells] == list(range(1, len(cells) + 1))
     assert not [each for each in outputs if each.get("name") == "stderr" or "ename" in each]
