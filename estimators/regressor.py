@@ -60,9 +60,8 @@ class Regressor(RegressorMixin, TransferEstimator):
         rows = self._new_rows(X, y, domains)
         outcome = self._outcome(rows)
         densities = []
-        for batch, (family, parameters) in self._batches(rows):
-            density = family.logpmf if isinstance(family, stats.rv_discrete) else family.logpdf
-            by_draw = density(outcome[batch], **parameters)
+        for batch, outcomes in self._batches(rows):
+            by_draw = log_density_by_draw(outcomes, outcome[batch])
             densities.append(logsumexp(by_draw, axis=0) - np.log(len(by_draw)))
         return np.concatenate(densities)
 
@@ -97,6 +96,13 @@ class Regressor(RegressorMixin, TransferEstimator):
 
     def _prior_outcome(self, X: Any) -> Any:
         return np.resize([-1.0, 1.0], as_table(X).shape[0])
+
+
+def log_density_by_draw(outcomes: Outcomes, y: np.ndarray) -> np.ndarray:
+    """Draws × rows: the log density of `y`, or its log probability if it is discrete."""
+    family, parameters = outcomes
+    density = family.logpmf if isinstance(family, stats.rv_discrete) else family.logpdf
+    return density(y, **parameters)
 
 
 def mixture_quantile(outcomes: Outcomes, level: float) -> np.ndarray:

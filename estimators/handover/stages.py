@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
-from scipy import sparse, stats
+from scipy import sparse
 
 from bayes_transfer.estimators.arviz_groups import thinned
 from bayes_transfer.estimators.columns import Schema
@@ -17,7 +17,7 @@ from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.handover.evidence import mode_near
 from bayes_transfer.estimators.handover.outcomes import outcomes
 from bayes_transfer.estimators.linear.design import Design
-from bayes_transfer.estimators.regressor import Outcomes, Regressor
+from bayes_transfer.estimators.regressor import Outcomes, Regressor, log_density_by_draw
 from bayes_transfer.estimators.storage import storable
 from bayes_transfer.estimators.updating import Updatable
 from bayes_transfer.inference.draws import as_dataset
@@ -210,9 +210,8 @@ class Stages(Regressor, Updatable):
 
     def _log_likelihood(self, data: Inputs, draws: xr.Dataset) -> np.ndarray:
         rows = self._modelled(data)
-        family, parameters = self._outcomes(rows, draws)
-        density = family.logpmf if isinstance(family, stats.rv_discrete) else family.logpdf
-        return density(rows.y, **parameters).reshape(draws.sizes["chain"], draws.sizes["draw"], -1)
+        by_draw = log_density_by_draw(self._outcomes(rows, draws), rows.y)
+        return by_draw.reshape(draws.sizes["chain"], draws.sizes["draw"], -1)
 
     def _replicate(self, data: Inputs, draws: xr.Dataset, rng: np.random.Generator) -> np.ndarray:
         family, parameters = self._outcomes(self._modelled(data), draws)
