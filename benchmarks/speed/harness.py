@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import numpy as np
+import psutil
 from joblib.externals.loky import get_reusable_executor
 
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
@@ -54,8 +56,14 @@ def peak_megabytes() -> float:
     return int(line.split()[1]) / 1024
 
 
+def reset_peak() -> None:
+    """Make `peak_megabytes` start again from the memory now held."""
+    Path("/proc/self/clear_refs").write_text("5")
+
+
 def _pinned(job: Callable[..., Any], args: tuple[Any, ...], cores: int) -> Any:
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+    idlest_first = np.argsort(psutil.cpu_percent(0.1, percpu=True)).tolist()
+    os.sched_setaffinity(0, [k for k in idlest_first if k in os.sched_getaffinity(0)][:cores])
     try:
         return job(*args)
     finally:
