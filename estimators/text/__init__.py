@@ -1,14 +1,8 @@
 """Models of documents, given as raw text or as word counts."""
 
-from bayes_transfer.estimators.text.base import TopicEstimator, TopicModel
-from bayes_transfer.estimators.text.classifier import TopicClassifier
+from bayes_transfer.estimators.text.base import TopicEstimator
 from bayes_transfer.estimators.text.corpus import Corpus
 from bayes_transfer.estimators.text.tokens import Values
+from bayes_transfer.estimators.text.unlabelled import TopicModel
 
-__all__ = [
-    "Corpus",
-    "TopicClassifier",
-    "TopicEstimator",
-    "TopicModel",
-    "Values",
-]
+__all__ = ["Corpus", "TopicEstimator", "TopicModel", "Values"]

@@ -2,9 +2,12 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from scipy import sparse
 
+from bayes_transfer.blocks.clusters import arrange
 from bayes_transfer.estimators.text.base import TopicEstimator
 from bayes_transfer.estimators.text.corpus import Corpus
+from bayes_transfer.estimators.text.lda import fit_lda
 from bayes_transfer.estimators.tree_plot import draw_tree
 from bayes_transfer.estimators.trees import Tree
 
@@ -40,3 +43,11 @@ class TopicTree(TopicEstimator):
     def _learn_from_weights(self, data: Corpus, theta: np.ndarray) -> None:
         self.topic_shares_.columns = self.tree_.nodes.rename("topic")
         super()._learn_from_weights(data, theta)
+
+
+def arranged_topics(
+    counts: sparse.csr_matrix, n_nodes: int, n_branches: int, eta: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Nodes × words weights: the topics of a rough, flat LDA, arranged in a full tree."""
+    flat = fit_lda(counts, n_nodes, 0.3, eta, rng)
+    return flat["phi"][arrange(flat["theta"], n_branches, rng)]

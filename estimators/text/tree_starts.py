@@ -4,10 +4,10 @@ import numpy as np
 from scipy import sparse
 
 from bayes_transfer.blocks.clusters import arrange, cluster, embed
-from bayes_transfer.estimators.text.class_tree import GrownTree, PlacedCorpus
+from bayes_transfer.estimators.text.classifiers.class_tree import GrownTree, PlacedCorpus
 from bayes_transfer.estimators.text.lda import fit_lda
-from bayes_transfer.estimators.text.reverse_validation import Crossing
-from bayes_transfer.estimators.text.word_scores import WordScores
+from bayes_transfer.estimators.text.scoring.reverse_validation import Crossing
+from bayes_transfer.estimators.text.scoring.word_scores import WordScores
 
 # A spare leaf starts nearly flat, so that it takes only what no known leaf explains.
 _HINT = 0.1

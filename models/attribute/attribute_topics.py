@@ -38,9 +38,9 @@ from bayes_transfer.datasets.simulated_text import planted_topics
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus, Values
-from bayes_transfer.estimators.text.described import DescribedClasses
-from bayes_transfer.estimators.text.plain_topics import ALPHA, ETA
-from bayes_transfer.estimators.text.word_scores import class_table
+from bayes_transfer.estimators.text.classifiers.described import DescribedClasses
+from bayes_transfer.estimators.text.classifiers.plain_topics import ALPHA, ETA
+from bayes_transfer.estimators.text.scoring.word_scores import class_table
 from bayes_transfer.inference.checks import require_count, require_positive
 from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
 from bayes_transfer.inference.structure import Structure

@@ -42,10 +42,15 @@ from bayes_transfer.blocks.admixture import admixture
 from bayes_transfer.datasets.simulated_text import documents_split, planted_topics
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.frames import Rows
-from bayes_transfer.estimators.text import Corpus, TopicClassifier, Values
-from bayes_transfer.estimators.text.concepts import Concepts, kinds_table
-from bayes_transfer.estimators.text.plain_topics import ALPHA, posterior_mean, with_fixed_topics
-from bayes_transfer.estimators.text.word_scores import class_table, class_totals
+from bayes_transfer.estimators.text import Corpus, Values
+from bayes_transfer.estimators.text.classifiers.base import TopicClassifier
+from bayes_transfer.estimators.text.classifiers.concepts import Concepts, kinds_table
+from bayes_transfer.estimators.text.classifiers.plain_topics import (
+    ALPHA,
+    posterior_mean,
+    with_fixed_topics,
+)
+from bayes_transfer.estimators.text.scoring.word_scores import class_table, class_totals
 from bayes_transfer.inference.checks import require_positive
 from bayes_transfer.inference.structure import Structure
 

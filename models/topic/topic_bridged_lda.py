@@ -36,9 +36,9 @@ from bayes_transfer.datasets.simulated_text import documents_split, planted_topi
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus
-from bayes_transfer.estimators.text.class_topics import ClassTopics
-from bayes_transfer.estimators.text.plain_topics import ALPHA, ETA
-from bayes_transfer.estimators.text.word_scores import class_table
+from bayes_transfer.estimators.text.classifiers.class_topics import ClassTopics
+from bayes_transfer.estimators.text.classifiers.plain_topics import ALPHA, ETA
+from bayes_transfer.estimators.text.scoring.word_scores import class_table
 from bayes_transfer.inference.checks import require_positive
 
 CLASS_PRIORS, PLAIN_PRIORS = (ALPHA, ETA), (0.1, 0.01)

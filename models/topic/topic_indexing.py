@@ -33,15 +33,16 @@ from scipy import sparse
 from bayes_transfer.blocks.admixture import admixture
 from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.frames import Rows
-from bayes_transfer.estimators.text import Corpus, TopicClassifier, Values
-from bayes_transfer.estimators.text.pivots import (
+from bayes_transfer.estimators.text import Corpus, Values
+from bayes_transfer.estimators.text.classifiers.base import TopicClassifier
+from bayes_transfer.estimators.text.classifiers.pivots import (
     choose_pivots,
     named_pivots,
     pair_counts,
     pivot_table,
     table_by_vote,
 )
-from bayes_transfer.estimators.text.word_scores import class_table
+from bayes_transfer.estimators.text.scoring.word_scores import class_table
 from bayes_transfer.inference.checks import require_count, require_positive
 from bayes_transfer.inference.structure import Structure
 from bayes_transfer.models.topic.topic_bridged_lda import simulate

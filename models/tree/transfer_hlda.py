@@ -34,9 +34,8 @@ from bayes_transfer.blocks.clusters import as_simplexes
 from bayes_transfer.datasets.simulated_text import documents_split, planted_topics
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.frames import Rows
-from bayes_transfer.estimators.text.class_tree import PlacedCorpus
-from bayes_transfer.estimators.text.path_classifier import PathClassifier
-from bayes_transfer.estimators.text.tree_starts import hinted_topics
+from bayes_transfer.estimators.text.classifiers.class_tree import PlacedCorpus, hinted_topics
+from bayes_transfer.estimators.text.classifiers.paths import PathClassifier
 from bayes_transfer.inference.checks import require_positive
 
 SPARE_WEIGHT = 0.3

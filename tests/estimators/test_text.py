@@ -8,7 +8,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import bayes_transfer as bt
 from bayes_transfer.estimators.text import Corpus
-from bayes_transfer.estimators.text.evidence import log_bayes_factor
+from bayes_transfer.estimators.text.scoring.evidence import log_bayes_factor
 from bayes_transfer.estimators.vocabulary import tokens
 
 SPLIT = bt.HDP.simulate(random_state=0, n_documents=100)

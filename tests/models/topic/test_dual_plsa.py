@@ -5,7 +5,7 @@ from scipy import sparse, stats
 
 import bayes_transfer as bt
 from bayes_transfer.estimators.text import Corpus
-from bayes_transfer.estimators.text.concepts import Concepts
+from bayes_transfer.estimators.text.classifiers.concepts import Concepts
 from bayes_transfer.models.topic.dual_plsa import dual_plsa
 
 simulate = bt.DualPLSA.simulate

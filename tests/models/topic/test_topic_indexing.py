@@ -8,7 +8,7 @@ from scipy import sparse, stats
 
 import bayes_transfer as bt
 from bayes_transfer.estimators.text import Corpus
-from bayes_transfer.estimators.text.pivots import pair_counts
+from bayes_transfer.estimators.text.classifiers.pivots import pair_counts
 from bayes_transfer.models.topic.topic_indexing import cross_domain_topic_indexing
 
 Indexing = bt.CrossDomainTopicIndexing

@@ -7,7 +7,7 @@ from scipy.special import entr, log_softmax, logsumexp, softmax
 
 from bayes_transfer.blocks.distances import jensen_shannon_divergence
 from bayes_transfer.estimators.text.corpus import Corpus
-from bayes_transfer.estimators.text.word_scores import WordScores, class_table
+from bayes_transfer.estimators.text.scoring.word_scores import WordScores, class_table
 
 # Equally likely slopes on scores of unit size: quantiles of a half-normal.
 _SLOPES = stats.halfnorm(scale=3).ppf((np.arange(12) + 0.5) / 12)

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.text.corpus import Corpus
-from bayes_transfer.estimators.text.word_scores import (
+from bayes_transfer.estimators.text.scoring.word_scores import (
     WordScores,
     class_table,
     log_frequencies,

@@ -13,8 +13,8 @@ from scipy.special import logsumexp
 
 from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.text.corpus import Corpus
-from bayes_transfer.estimators.text.evidence import log_bayes_factor
-from bayes_transfer.estimators.text.word_scores import WordScores, class_table
+from bayes_transfer.estimators.text.scoring.evidence import log_bayes_factor
+from bayes_transfer.estimators.text.scoring.word_scores import WordScores, class_table
 from bayes_transfer.estimators.verdict import Evidence
 
 _GROUPS_OF_CLASSES = 3

@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 from bayes_transfer.estimators.storage import storable
 from bayes_transfer.estimators.text.corpus import Corpus
-from bayes_transfer.estimators.text.word_scores import (
+from bayes_transfer.estimators.text.scoring.word_scores import (
     WordScores,
     class_table,
     held_out_scores,

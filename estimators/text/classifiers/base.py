@@ -15,12 +15,12 @@ from bayes_transfer.estimators.classifier import Classifier
 from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.report import TransferReport
-from bayes_transfer.estimators.text import evidence
 from bayes_transfer.estimators.text.base import TopicEstimator
+from bayes_transfer.estimators.text.classifiers.plain_topics import crossed
 from bayes_transfer.estimators.text.corpus import Corpus
-from bayes_transfer.estimators.text.plain_topics import crossed
-from bayes_transfer.estimators.text.reverse_validation import check_bridge
-from bayes_transfer.estimators.text.transfer import Bridge, Transfer
+from bayes_transfer.estimators.text.scoring import evidence
+from bayes_transfer.estimators.text.scoring.reverse_validation import check_bridge
+from bayes_transfer.estimators.text.scoring.transfer import Bridge, Transfer
 from bayes_transfer.estimators.verdict import report_evidence
 from bayes_transfer.inference.checks import require_count, require_positive
 from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS

@@ -10,8 +10,12 @@ import xarray as xr
 from bayes_transfer.blocks.admixture_paths import path_posterior
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.identifiers import blank_as_missing, learn_names, positions
-from bayes_transfer.estimators.text.class_tree import GrownTree, PlacedCorpus, ancestors_at
-from bayes_transfer.estimators.text.classifier import TopicClassifier
+from bayes_transfer.estimators.text.classifiers.base import TopicClassifier
+from bayes_transfer.estimators.text.classifiers.class_tree import (
+    GrownTree,
+    PlacedCorpus,
+    ancestors_at,
+)
 from bayes_transfer.estimators.text.corpus import Corpus, draw_words
 from bayes_transfer.estimators.text.tokens import Values
 from bayes_transfer.estimators.text.topic_tree import TopicTree

@@ -18,12 +18,16 @@ from bayes_transfer.estimators.classifier import Classifier
 from bayes_transfer.estimators.frames import Rows, as_table
 from bayes_transfer.estimators.identifiers import blank_as_missing
 from bayes_transfer.estimators.report import TransferReport
-from bayes_transfer.estimators.text import rehearsal
 from bayes_transfer.estimators.text.base import TopicEstimator
+from bayes_transfer.estimators.text.classifiers.plain_topics import (
+    ALPHA,
+    posterior_mean,
+    with_fixed_topics,
+)
 from bayes_transfer.estimators.text.corpus import Corpus
-from bayes_transfer.estimators.text.plain_topics import ALPHA, posterior_mean, with_fixed_topics
+from bayes_transfer.estimators.text.scoring import rehearsal
+from bayes_transfer.estimators.text.scoring.word_scores import WordScores, telling_words
 from bayes_transfer.estimators.text.tokens import Values
-from bayes_transfer.estimators.text.word_scores import WordScores, telling_words
 from bayes_transfer.estimators.verdict import report_evidence
 from bayes_transfer.inference import cvb
 from bayes_transfer.inference.checks import require_count

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from bayes_transfer.estimators.frames import Rows
-from bayes_transfer.estimators.text.classifier import TopicClassifier
+from bayes_transfer.estimators.text.classifiers.base import TopicClassifier
 from bayes_transfer.estimators.text.corpus import Corpus
+from bayes_transfer.estimators.text.scoring.word_scores import class_table
 from bayes_transfer.estimators.text.tokens import Values
-from bayes_transfer.estimators.text.word_scores import class_table
 from bayes_transfer.inference.checks import require_count
 from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
 from bayes_transfer.inference.structure import Exchangeable, Structure

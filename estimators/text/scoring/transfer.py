@@ -15,10 +15,10 @@ import pandas as pd
 from scipy.special import expit
 
 from bayes_transfer.estimators.domains import rows_by_domain
-from bayes_transfer.estimators.text import evidence
 from bayes_transfer.estimators.text.corpus import Corpus
-from bayes_transfer.estimators.text.reverse_validation import BridgeCheck, Crossing
-from bayes_transfer.estimators.text.word_scores import (
+from bayes_transfer.estimators.text.scoring import evidence
+from bayes_transfer.estimators.text.scoring.reverse_validation import BridgeCheck, Crossing
+from bayes_transfer.estimators.text.scoring.word_scores import (
     WordScores,
     class_table,
     held_out_log_scores,
