@@ -1,5 +1,6 @@
 """Every prediction of a classifier, from its log probabilities."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,9 +9,11 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
 from bayes_transfer.datasets.splitting import closest
-from bayes_transfer.estimators.frames import Rows, as_table
+from bayes_transfer.estimators.frames import ROWS_AT_ONCE, Rows, as_table, in_blocks
 from bayes_transfer.estimators.identifiers import blank_as_missing, learn_names, positions
 from bayes_transfer.estimators.labelling import LabelSuggester, spread_over
+
+_CELLS_AT_ONCE = 2**22
 
 
 class Classifier(ClassifierMixin, LabelSuggester):
@@ -20,34 +23,44 @@ class Classifier(ClassifierMixin, LabelSuggester):
 
     def predict_proba(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """Class probabilities, one column for each of `classes_`."""
-        return np.exp(self._log_proba(self._new_rows(X, None, domains)))
+        rows = self._new_rows(X, None, domains)
+        return self._in_blocks(lambda block: np.exp(self._log_proba(block)), rows)
 
     def predict(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """The most probable class of each row."""
-        best = self._log_proba(self._new_rows(X, None, domains)).argmax(axis=1)
+        best = self._in_blocks(self._best_class, self._new_rows(X, None, domains))
         return self.classes_[best]
 
     def log_density(self, X: Any, y: Any, *, domains: Any = None) -> np.ndarray:
         """The log posterior predictive probability of each row's label; NaN if it has none."""
-        rows = self._new_rows(X, y, domains)
-        labels = self._class_positions(rows.y)
-        log_proba = self._log_proba(rows)[np.arange(len(rows)), labels]
-        return np.where(labels < 0, np.nan, log_proba)
+        return self._in_blocks(self._log_proba_of_label, self._new_rows(X, y, domains))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, domains: Any = None) -> float:
         """Accuracy on the labelled rows."""
         rows = self._new_rows(X, y, domains)
         labels = self._class_positions(rows.y)
         weights = (labels >= 0) * (1.0 if sample_weight is None else np.asarray(sample_weight))
-        return accuracy_score(labels, self._log_proba(rows).argmax(axis=1), sample_weight=weights)
+        return accuracy_score(
+            labels, self._in_blocks(self._best_class, rows), sample_weight=weights
+        )
 
     def _log_proba(self, rows: Rows) -> np.ndarray:
         """Normalised log probabilities, rows × classes."""
         raise NotImplementedError
 
+    def _in_blocks(self, answer: Callable[[Rows], np.ndarray], rows: Rows) -> np.ndarray:
+        return in_blocks(answer, rows, min(ROWS_AT_ONCE, _CELLS_AT_ONCE // len(self.classes_)))
+
+    def _best_class(self, rows: Rows) -> np.ndarray:
+        return self._log_proba(rows).argmax(axis=1)
+
+    def _log_proba_of_label(self, rows: Rows) -> np.ndarray:
+        labels = self._class_positions(rows.y)
+        return np.where(labels < 0, np.nan, self._log_proba(rows)[np.arange(len(rows)), labels])
+
     def _rows_to_label(self, rows: Rows, n: int) -> np.ndarray:
         # Rows near the boundary would skew a generative model's picture of each class.
-        log_proba = self._log_proba(rows)
+        log_proba = self._in_blocks(self._log_proba, rows)
         return spread_over(np.lexsort((log_proba.max(axis=1), log_proba.argmax(axis=1))), n)
 
     def _learn_classes(self, y: pd.Series | None) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Whatever the user passed as `X`, `y` and `domains`, as aligned pandas or sparse objects."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,8 @@ from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 
 from bayes_transfer.datasets.splitting import closest
+
+ROWS_AT_ONCE = 20_000
 
 type Table = pd.DataFrame | sparse.csr_matrix
 
@@ -34,6 +36,26 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.domain)
+
+    def __getitem__(self, block: slice) -> "Rows":
+        X = self.X[block] if sparse.issparse(self.X) else self.X.iloc[block].reset_index(drop=True)
+        y = None if self.y is None else self.y.iloc[block].reset_index(drop=True)
+        return Rows(X, y, self.domain[block])
+
+
+def in_blocks(
+    answer: Callable[[Rows], np.ndarray], rows: Rows, size: int = ROWS_AT_ONCE
+) -> np.ndarray:
+    """`answer(rows)`, an array with an entry for each row, from `size` rows at a time."""
+    first = answer(rows[:size])
+    found = np.empty((len(rows), *first.shape[1:]), first.dtype)
+    found[:size] = first
+    for start in range(size, len(rows), size):
+        try:
+            found[start : start + size] = answer(rows[start : start + size])
+        except ValueError as error:
+            raise ValueError(f"Counting from row {start:,} of X: {error}") from error
+    return found
 
 
 def is_frame(X: Any) -> bool:

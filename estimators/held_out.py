@@ -1,7 +1,7 @@
 """Evidence about borrowing from held-out scores, for models that have no marginal likelihood."""
 
 import warnings
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -41,6 +41,12 @@ def held_out_evidence(
         ),
         row_gains=gains,
     )
+
+
+def no_evidence(n_labelled: int, sources: Iterable[Hashable]) -> Evidence:
+    """For a target of which nothing can be held out, or which has no sources."""
+    none = np.empty(0)
+    return held_out_evidence(n_labelled, none, none, dict.fromkeys(sources, none))
 
 
 def log_bayes_factor(log_ratios: np.ndarray) -> float:

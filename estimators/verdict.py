@@ -1,7 +1,7 @@
 """From the evidence about a target to a verdict in plain words."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +12,7 @@ from bayes_transfer.estimators.report import BORROW, CANNOT_TELL, DO_NOT_BORROW,
 # A Bayes factor this large misleads at most one time in ten, and usually far less often.
 DECISIVE_ODDS = 10.0
 SUGGESTIVE_ODDS = 3.0
+ASK_FOR_ONE = "For the evidence on one, call transfer_report(target=...)."
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,24 @@ def report_evidence(
         features=evidence.features,
         notes=notes,
     )
+
+
+def overview(
+    reports: Sequence[TransferReport], n_domains: int, notes: tuple[str, ...] = ()
+) -> TransferReport:
+    """A line for each of the `reports`, which are on all the domains or on the smallest."""
+    table = pd.DataFrame(
+        [(each.verdict, each.gain, each.gain_se, each.borrowed_rows) for each in reports],
+        pd.Index([each.target for each in reports], name="domain", tupleize_cols=False),
+        ["verdict", "gain", "gain_se", "borrowed_rows"],
+    ).sort_values("gain", ascending=False)
+    which = "" if len(reports) == n_domains else " smallest"
+    tally = ", ".join(f"{n} {verdict!r}" for verdict, n in table["verdict"].value_counts().items())
+    summary = (
+        f"Each domain borrows from the others. Verdicts of the {len(reports)}{which} domains: "
+        f"{tally}. {ASK_FOR_ONE}"
+    )
+    return TransferReport(None, summary, tables={"Domains": table}, notes=notes)
 
 
 def _sentence(evidence: Evidence) -> str:

@@ -1,7 +1,8 @@
 """What an engine hands back to the runner."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -62,9 +63,14 @@ def flat_draws(variable: xr.DataArray, at_most: int | None = None) -> np.ndarray
     return values[np.arange(at_most) * len(values) // at_most]
 
 
+def flat_values(draws: xr.Dataset, at_most: int | None = None) -> dict[str, np.ndarray]:
+    """`flat_draws` of every variable, by name."""
+    return {str(name): flat_draws(variable, at_most) for name, variable in draws.items()}
+
+
 def each_draw(draws: xr.Dataset, at_most: int | None = None) -> Iterator[dict[str, np.ndarray]]:
     """One float64 value of every variable at a time, evenly thinned to `at_most` draws."""
-    stacks = {str(name): flat_draws(variable, at_most) for name, variable in draws.items()}
+    stacks = flat_values(draws, at_most)
     for values in zip(*stacks.values(), strict=True):
         yield {name: np.asarray(value, float) for name, value in zip(stacks, values, strict=True)}
 
@@ -78,3 +84,15 @@ def for_each_draw(
     require_memory(16.0 * size * np.prod(shape), what, "Ask for fewer draws.")
     answers = [answer(values) for values in each_draw(draws)]
     return np.reshape(answers, (*shape, *np.shape(answers[0])))
+
+
+def log_mean_exp(by_draw: Iterable[np.ndarray]) -> np.ndarray:
+    """The log of the mean of exp(each), holding one draw's answer at a time."""
+    top: Any = np.finfo(float).min
+    total, n_draws = 0.0, 0
+    for each in by_draw:
+        earlier, top = top, np.maximum(top, each)
+        total = total * np.exp(earlier - top) + np.exp(each - top)
+        n_draws += 1
+    with np.errstate(divide="ignore"):
+        return top + np.log(total / n_draws)

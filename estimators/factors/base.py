@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from bayes_transfer.estimators import plots
 from bayes_transfer.estimators.factors.checks import engine_for
 from bayes_transfer.estimators.factors.draws import FactorDraws
-from bayes_transfer.estimators.factors.measurements import Measured, MeasurementModel
 from bayes_transfer.estimators.factors.report import report_factors, usage
+from bayes_transfer.estimators.factors.statistics import Measured, MeasurementModel
 from bayes_transfer.estimators.frames import Rows, is_frame
 from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.inference.draws import flat_draws

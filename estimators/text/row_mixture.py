@@ -18,8 +18,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayes_transfer.blocks.emissions import EMISSIONS, agglomerate, log_chances
 from bayes_transfer.estimators.base import TransferEstimator
-from bayes_transfer.estimators.factors.table import MeasurementTable
 from bayes_transfer.estimators.frames import Rows, Table, is_frame
+from bayes_transfer.estimators.measurements import MeasurementTable
 from bayes_transfer.estimators.text.capped import CappedTopics
 from bayes_transfer.estimators.text.corpus import Corpus
 from bayes_transfer.estimators.text.tokens import Values

@@ -13,8 +13,8 @@ from scipy.special import log_softmax
 
 from bayes_transfer.estimators.candidates import candidate_classes
 from bayes_transfer.estimators.classifier import Classifier
-from bayes_transfer.estimators.factors.table import MeasurementTable
 from bayes_transfer.estimators.frames import Rows, Table
+from bayes_transfer.estimators.measurements import MeasurementTable
 from bayes_transfer.estimators.report import CANNOT_TELL, TransferReport
 from bayes_transfer.estimators.vectors import report
 from bayes_transfer.estimators.vectors.data import ClassBasis, ClassSummary, Encoded, Vectors

@@ -13,9 +13,9 @@ from sklearn.utils import gen_batches
 
 from bayes_transfer.estimators.classifier import Classifier
 from bayes_transfer.estimators.domains import rows_by_domain
-from bayes_transfer.estimators.factors.table import MAX_FEATURES, dense
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.labelling import spread_over
+from bayes_transfer.estimators.measurements import MAX_FEATURES, dense
 from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.estimators.verdict import Evidence, report_evidence
 from bayes_transfer.estimators.views.evidence import METHOD, MOST_ROWS, Sample, judge, overview

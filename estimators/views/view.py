@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from bayes_transfer.estimators.factors.table import MeasurementTable
+from bayes_transfer.estimators.measurements import MeasurementTable
 from bayes_transfer.estimators.storage import storable
 
 # A column that is nearly constant in the training rows would otherwise swamp the others.

@@ -47,7 +47,6 @@ from bayes_transfer.datasets import TransferSplit, split_domains
 from bayes_transfer.estimators.factors.base import FactorModel
 from bayes_transfer.estimators.factors.checks import identified, truncation
 from bayes_transfer.estimators.factors.draws import FactorDraws
-from bayes_transfer.estimators.factors.measurements import Measured
 from bayes_transfer.estimators.factors.moments import Moments
 from bayes_transfer.estimators.factors.noise import (
     NOISE_FLOOR,
@@ -56,6 +55,7 @@ from bayes_transfer.estimators.factors.noise import (
     noise_start,
     noise_variance,
 )
+from bayes_transfer.estimators.factors.statistics import Measured
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.inference.checks import require_one_of, require_positive
 from bayes_transfer.inference.draws import flat_draws

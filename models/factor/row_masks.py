@@ -29,7 +29,6 @@ from bayes_transfer.blocks.factor_anchors import SPARE_SCALE, Anchors
 from bayes_transfer.blocks.factor_estimates import varimax
 from bayes_transfer.blocks.masked_factors import masked_logp
 from bayes_transfer.estimators.factors.draws import MaskedDraws
-from bayes_transfer.estimators.factors.measurements import Measured
 from bayes_transfer.estimators.factors.moments import Units
 from bayes_transfer.estimators.factors.noise import (
     NOISE_FLOOR,
@@ -38,6 +37,7 @@ from bayes_transfer.estimators.factors.noise import (
     noise_start,
     noise_variance,
 )
+from bayes_transfer.estimators.factors.statistics import Measured
 from bayes_transfer.inference.draws import flat_draws
 
 TYPICAL_SHIFT = 0.2

@@ -13,8 +13,8 @@ from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.factors.draws import FactorDraws
 from bayes_transfer.estimators.factors.missing_cells import add_rows
 from bayes_transfer.estimators.factors.moments import Moments, Units
-from bayes_transfer.estimators.factors.table import MeasurementTable
 from bayes_transfer.estimators.frames import Rows
+from bayes_transfer.estimators.measurements import MeasurementTable
 from bayes_transfer.estimators.updating import Updatable
 from bayes_transfer.inference.checks import require_count
 from bayes_transfer.inference.limits import require_memory
