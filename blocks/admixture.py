@@ -2,13 +2,13 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from scipy import sparse
 
 from bayes_transfer.blocks.fused import FusedOp
+from bayes_transfer.blocks.kernels import kernel
 
 
 def admixture(theta: Any, phi: Any, counts: Any, group: Any = None) -> Any:
@@ -62,7 +62,7 @@ def csr_inputs(counts: Any, group: Any = None) -> list[Any]:
     return [pytensor.shared(each, borrow=True) for each in arrays]
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _value_and_gradients(
     theta: np.ndarray,
     phi: np.ndarray,

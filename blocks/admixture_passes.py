@@ -11,6 +11,7 @@ import numba
 import numpy as np
 from scipy import sparse
 
+from bayes_transfer.blocks.kernels import kernel
 from bayes_transfer.blocks.lanes import add_scaled, load, multiply, store, total, zeros_like
 
 # Each chunk of rows adds into a copy of phi's gradient of its own. Their number depends on the
@@ -51,7 +52,7 @@ class Passes:
         With `squared`, each token adds the square of its gradient instead.
         """
         theta, phi = (np.ascontiguousarray(each, dtype=np.float32) for each in (theta, phi))
-        kernel, starts = self._kernel_for(phi, squared), self.counts.indptr
+        one_pass, starts = self._kernel_for(phi, squared), self.counts.indptr
         matrix = (starts, self.counts.indices, self.counts.data.astype(np.float32, copy=False))
         work = np.cumsum(starts[rows + 1] - starts[rows])
         shares = np.arange(1, self._n_chunks) / self._n_chunks
@@ -59,7 +60,7 @@ class Passes:
 
         def one_chunk(chunk: np.ndarray, for_phi: np.ndarray) -> None:
             for_phi.fill(0)
-            kernel(theta, phi, chunk, *matrix, self.for_theta, for_phi)
+            one_pass(theta, phi, chunk, *matrix, self.for_theta, for_phi)
 
         # The first copy holds the sum, and the others are used again by each wave of threads.
         at_once = min(self._n_chunks, numba.config.NUMBA_NUM_THREADS)
@@ -79,7 +80,7 @@ def expected_counts(theta: np.ndarray, topics: np.ndarray, counts: sparse.csr_ma
     return passes.for_phi * topics.T
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def cell_probabilities(
     theta: np.ndarray, phi: np.ndarray, rows: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
@@ -94,7 +95,7 @@ def cell_probabilities(
 @functools.cache
 def _kernel(n_topics: int, squared: bool) -> Callable[..., None]:
     # Numba takes `n_topics` and `squared` as constants, and caches each combination on disk.
-    def kernel(
+    def one_pass(
         theta: Any,
         phi: Any,
         rows: Any,
@@ -122,5 +123,5 @@ def _kernel(n_topics: int, squared: bool) -> Callable[..., None]:
             store(for_theta, row, gradient)
 
     # Cached kernels that share a name can also share a symbol, and one would replace the other.
-    kernel.__qualname__ = f"admixture_{n_topics}_{squared}"
-    return numba.njit(kernel, cache=True, nogil=True, error_model="numpy")
+    one_pass.__qualname__ = f"admixture_{n_topics}_{squared}"
+    return kernel(one_pass)

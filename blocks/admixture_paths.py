@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
@@ -14,6 +13,7 @@ from bayes_transfer.blocks.admixture import csr_inputs
 from bayes_transfer.blocks.admixture_passes import Passes
 from bayes_transfer.blocks.fast_log import FAST_MATH, fast_log
 from bayes_transfer.blocks.fused import FusedOp
+from bayes_transfer.blocks.kernels import kernel
 
 # The float32 kernel gives no tokens to a path with less than this probability.
 _NEGLIGIBLE = 1e-4
@@ -55,7 +55,7 @@ def path_posterior(
     return weights * gradient[:, -len(paths) :]
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _value_and_gradients(
     both: np.ndarray,
     phi: np.ndarray,
@@ -125,7 +125,7 @@ class PathPasses(Passes):
 
 @functools.cache
 def _kernel(n_levels: int) -> Callable[..., None]:
-    def kernel(
+    def one_pass(
         by_path: Any,
         paths: Any,
         squared: bool,
@@ -175,5 +175,5 @@ def _kernel(n_levels: int) -> Callable[..., None]:
                             slope = slope * slope if squared else slope
                             for_phi[word, node] += counts[cell] * slope
 
-    kernel.__qualname__ = f"path_admixture_{n_levels}"
-    return numba.njit(kernel, cache=True, nogil=True, fastmath=FAST_MATH, error_model="numpy")
+    one_pass.__qualname__ = f"path_admixture_{n_levels}"
+    return kernel(one_pass, fastmath=FAST_MATH)

@@ -11,11 +11,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numba
 import numpy as np
 import pytensor.tensor as pt
 
 from bayes_transfer.blocks.fused import FusedOp
+from bayes_transfer.blocks.kernels import kernel
 
 # From here up, the asymptotic series for digamma is good to ten digits.
 _SHIFT = 8
@@ -84,10 +84,10 @@ def broken_sticks(sticks: Any, breaks: Any, first: Any) -> Any:
 
 def log_rising_sum(a: Any, n: Any) -> Any:
     """Σ sign(n) log rising(a, |n|) over the last axis, for a of shape (i, j, k) and n (i, k)."""
-    return _LogRisingSum()(a, n)[0]
+    return LogRisingSum()(a, n)[0]
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def log_rising_sum_and_gradient(a: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`log_rising_sum` of arrays, and its derivative by each entry of `a`."""
     sums, gradient = np.zeros(a.shape[:2]), np.zeros(a.shape)
@@ -106,7 +106,7 @@ def log_rising_sum_and_gradient(a: np.ndarray, n: np.ndarray) -> tuple[np.ndarra
     return sums, gradient
 
 
-@numba.njit(error_model="numpy")
+@kernel
 def _rising(a: float, n: float) -> tuple[float, float, float]:
     """rising(a, n) as factor × exp(log_rest), and the derivative of its logarithm."""
     if n <= _SHIFT and n == int(n):
@@ -121,7 +121,7 @@ def _rising(a: float, n: float) -> tuple[float, float, float]:
     return above / below, log_rest, slope + above_slope - below_slope
 
 
-@numba.njit(error_model="numpy")
+@kernel
 def _short_rising(a: float, n: int) -> tuple[float, float]:
     product, derivative = 1.0, 0.0
     for step in range(n):
@@ -129,11 +129,11 @@ def _short_rising(a: float, n: int) -> tuple[float, float]:
     return product, derivative / product
 
 
-@numba.njit(error_model="numpy")
+@kernel
 def _digamma(x: float) -> float:
     y = 1 / (x * x)
     return math.log(x) - 0.5 / x - y * (1 / 12 - y * (1 / 120 - y * (1 / 252 - y / 240)))
 
 
-class _LogRisingSum(FusedOp):
+class LogRisingSum(FusedOp):
     kernel, n_varying, batch_ndim = log_rising_sum_and_gradient, 1, 2

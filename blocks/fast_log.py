@@ -1,7 +1,8 @@
 """A float32 logarithm that LLVM can vectorise, which the C library's is not."""
 
-import numba
 import numpy as np
+
+from bayes_transfer.blocks.kernels import inlined
 
 FAST_MATH = {"reassoc", "contract", "nsz"}
 _ROOT_OF_HALF = np.float32(np.sqrt(0.5)).view(np.int32)
@@ -9,7 +10,7 @@ _LOG_2, _ONE = np.float32(np.log(2)), np.float32(1)
 _SERIES = tuple(np.float32(2 / odd) for odd in (1, 3, 5, 7))
 
 
-@numba.njit(inline="always", error_model="numpy")
+@inlined
 def fast_log(x: np.float32) -> np.float32:
     """The log of a positive number, to float32's precision. Zero gives about -88."""
     bits = np.float32(x).view(np.int32)

@@ -7,12 +7,10 @@ from `starts[i]` to `starts[i + 1]`, and may be empty.
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from bayes_transfer.blocks.fused import FusedOp
-
-_kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+from bayes_transfer.blocks.kernels import inlined, kernel
 
 
 class Chains(NamedTuple):
@@ -49,7 +47,7 @@ def chain_likelihood(weights: Any, transitions: Any, chains: Chains) -> Any:
     return ChainLikelihood()(weights, transitions, *chains)[0]
 
 
-@_kernel
+@kernel
 def value_and_gradients(
     weights: np.ndarray, transitions: np.ndarray, *arrays: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -82,7 +80,7 @@ class ChainLikelihood(FusedOp):
     kernel, n_varying = value_and_gradients, 2
 
 
-@_kernel
+@kernel
 def marginals(
     scores: np.ndarray, transitions: np.ndarray, starts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -98,7 +96,7 @@ def marginals(
     return proba, log_totals
 
 
-@_kernel
+@kernel
 def best_paths(scores: np.ndarray, transitions: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """Each token's tag on its sentence's path of highest score, by Viterbi's algorithm."""
     best, tags = scores.copy(), np.empty(len(scores), np.int64)
@@ -114,7 +112,7 @@ def best_paths(scores: np.ndarray, transitions: np.ndarray, starts: np.ndarray) 
     return tags
 
 
-@_kernel
+@kernel
 def drawn_paths(
     scores: np.ndarray, transitions: np.ndarray, starts: np.ndarray, uniform: np.ndarray
 ) -> np.ndarray:
@@ -130,7 +128,7 @@ def drawn_paths(
     return tags
 
 
-@_kernel
+@kernel
 def _forward(scores: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     """p(tag | tokens so far); exp(scores), scaled as those are; and the log of the paths' total."""
     n_tokens, n_tags = scores.shape
@@ -153,7 +151,7 @@ def _forward(scores: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndar
     return belief, emitted, log_total
 
 
-@_kernel
+@kernel
 def _backward(
     belief: np.ndarray, emitted: np.ndarray, reverse: np.ndarray, pairs: np.ndarray, weight: float
 ) -> None:
@@ -177,7 +175,7 @@ def _backward(
                     pairs[previous, tag] += share * arriving[tag]
 
 
-@numba.njit(inline="always")
+@inlined
 def _before(belief: np.ndarray, token: int, previous: int) -> float:
     """The belief in the tag before a token. One more than the last tag stands for the start."""
     if token == 0 or previous == belief.shape[1]:
@@ -185,7 +183,7 @@ def _before(belief: np.ndarray, token: int, previous: int) -> float:
     return belief[token - 1, previous]
 
 
-@_kernel
+@kernel
 def _scores(
     weights: np.ndarray, chains: Chains, first: int, last: int, barred: np.ndarray
 ) -> np.ndarray:
@@ -200,7 +198,7 @@ def _scores(
     return scores
 
 
-@_kernel
+@kernel
 def _pull_back(
     slopes: np.ndarray, factor: float, chains: Chains, first: int, for_weights: np.ndarray
 ) -> None:

@@ -1,15 +1,18 @@
 """A likelihood whose value and gradients come from one numba kernel, as a PyTensor Op."""
 
-import inspect
-import zlib
+import importlib
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.compile import optdb
 from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op
+from pytensor.graph.rewriting.basic import graph_rewriter
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
+
+from bayes_transfer.blocks.kernels import fingerprint
 
 
 class FusedOp(Op):
@@ -17,7 +20,8 @@ class FusedOp(Op):
 
     The first `n_varying` inputs are cast to float64 and have gradients; the rest are data. The
     value has the first `batch_ndim` axes of the first input, as has every varying input. The kernel
-    runs in several threads at once, and must return NaN rather than raise.
+    runs in several threads at once, and must return NaN rather than raise. Write the value again,
+    without gradients, in `jax_forms`.
     """
 
     __props__ = ()
@@ -62,6 +66,13 @@ def _as_numba(op: FusedOp, node: Apply, **kwargs: Any) -> tuple[Any, int]:
         return kernel(*inputs)
 
     # PyTensor's disk cache does not look at source, so an edited kernel needs another version.
-    return fused, zlib.crc32(
-        inspect.getsource(inspect.getmodule(kernel.py_func) or kernel.py_func).encode()
-    )
+    return fused, fingerprint(kernel)
+
+
+@graph_rewriter
+def _load_jax_forms(graph: Any) -> None:
+    """A rewrite that changes nothing. It puts off importing JAX until PyTensor compiles for it."""
+    importlib.import_module("bayes_transfer.blocks.jax_forms")
+
+
+optdb.register("bayes_transfer_jax_forms", _load_jax_forms, "jax", position=100)

@@ -5,7 +5,6 @@ It touches observed cells only, and never builds the two gathered matrices.
 
 from typing import Any
 
-import numba
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_type
@@ -13,8 +12,7 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from pytensor.link.numba.dispatch.basic import register_funcify_default_op_cache_key
 
-# PyTensor's disk cache cannot see the kernels' source: raise this whenever they change.
-_KERNEL_VERSION = 1
+from bayes_transfer.blocks.kernels import fingerprint, inlined, kernel
 
 
 def gathered_dot(left: Any, right: Any, left_index: Any, right_index: Any) -> Any:
@@ -22,7 +20,7 @@ def gathered_dot(left: Any, right: Any, left_index: Any, right_index: Any) -> An
     return GatheredDot()(left, right, left_index, right_index)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def dots(
     left: np.ndarray, right: np.ndarray, left_index: np.ndarray, right_index: np.ndarray
 ) -> np.ndarray:
@@ -40,7 +38,7 @@ def dots(
     return products
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _gradients(
     left: np.ndarray,
     right: np.ndarray,
@@ -60,7 +58,7 @@ def _gradients(
     return to_left, to_right
 
 
-@numba.njit(inline="always")
+@inlined
 def _agree(
     left: np.ndarray, right: np.ndarray, left_index: np.ndarray, right_index: np.ndarray
 ) -> bool:
@@ -103,9 +101,9 @@ class GatheredDotGradients(Op):
 
 @register_funcify_default_op_cache_key(GatheredDot)
 def _dots_in_numba(op: Op, node: Apply, **kwargs: Any) -> tuple[Any, int]:
-    return dots, _KERNEL_VERSION
+    return dots, fingerprint(dots)
 
 
 @register_funcify_default_op_cache_key(GatheredDotGradients)
 def _gradients_in_numba(op: Op, node: Apply, **kwargs: Any) -> tuple[Any, int]:
-    return _gradients, _KERNEL_VERSION
+    return _gradients, fingerprint(_gradients)

@@ -22,7 +22,7 @@ def state_sum(field: Any, table: Any, states: Any, group: Any, weight: Any) -> A
 
     Only `field` and `table` have gradients.
     """
-    return _StateSum()(field, table, states, group, weight)[0]
+    return StateSum()(field, table, states, group, weight)[0]
 
 
 @kernel
@@ -54,5 +54,5 @@ def _sum_and_gradients(field: Any, table: Any, states: Any, group: Any, weight: 
     return np.array(value), shares @ contiguous(states), by_table
 
 
-class _StateSum(FusedOp):
+class StateSum(FusedOp):
     kernel, n_varying = _sum_and_gradients, 2

@@ -36,7 +36,7 @@ def latent_probit_logp(
     labelled
         Rows, labels and bounds, as for `probit_logp`.
     """
-    return _LatentProbit()(loadings, variance, weights, bias, *statistics, *labelled)[0]
+    return LatentProbitLogp()(loadings, variance, weights, bias, *statistics, *labelled)[0]
 
 
 def rotation_penalty(loadings: Any, pilot: Any, stiffness: Any) -> Any:
@@ -44,7 +44,7 @@ def rotation_penalty(loadings: Any, pilot: Any, stiffness: Any) -> Any:
 
     Any loadings can be rotated to make it zero, so it leaves their covariance free.
     """
-    return _Rotation()(loadings, pilot, stiffness)[0]
+    return RotationPenalty()(loadings, pilot, stiffness)[0]
 
 
 def factors_given_rows(loadings: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -123,9 +123,9 @@ def _inner(first: Any, second: Any) -> float:
     return total
 
 
-class _LatentProbit(FusedOp):
+class LatentProbitLogp(FusedOp):
     kernel, n_varying = _logp_and_gradients, 4
 
 
-class _Rotation(FusedOp):
+class RotationPenalty(FusedOp):
     kernel, n_varying = _penalty_and_gradient, 1

@@ -29,7 +29,7 @@ def low_rank_logp(
         Group g's `count[g]` rows have scatter `scatter[g] + outer(shift[g], shift[g])` about the
         model's mean. `scatter` and `count` are data, and have no gradient.
     """
-    return _LowRankGaussian()(directions, scales, noise, shift, scatter, count)[0]
+    return LowRankGaussianLogp()(directions, scales, noise, shift, scatter, count)[0]
 
 
 @kernel
@@ -81,7 +81,7 @@ def _logp_and_gradients(
     return np.array(logp), by_direction, by_scale, by_noise, by_shift
 
 
-class _LowRankGaussian(FusedOp):
+class LowRankGaussianLogp(FusedOp):
     kernel, n_varying = _logp_and_gradients, 4
 
 

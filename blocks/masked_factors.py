@@ -22,7 +22,7 @@ def masked_logp(loadings: Any, rate: Any, mean: Any, noise: Any, rows: Any, boun
     Group g has the rows from `bounds[g]` to `bounds[g + 1]`, and its own `rate` of each factor,
     `mean` and `noise` variances. Rows with the same gaps are faster side by side.
     """
-    return _MaskedFactors()(loadings, rate, mean, noise, rows, bounds)[0]
+    return MaskedFactorsLogp()(loadings, rate, mean, noise, rows, bounds)[0]
 
 
 def condition_masked(
@@ -140,5 +140,5 @@ def _logp_and_gradients(
     return np.array(logp), by_loading, by_rate, by_mean, by_noise
 
 
-class _MaskedFactors(FusedOp):
+class MaskedFactorsLogp(FusedOp):
     kernel, n_varying = _logp_and_gradients, 4

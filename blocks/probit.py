@@ -34,7 +34,7 @@ def probit_logp(weights: Any, intercept: Any, features: Any, label: Any, bounds:
     Group g has the rows from `bounds[g]` to `bounds[g + 1]`, and their outputs are
     `features @ weights[g] + intercept[g]`. Only `weights` and `intercept` have gradients.
     """
-    return _Probit()(weights, intercept, features, label, bounds)[0]
+    return ProbitLogp()(weights, intercept, features, label, bounds)[0]
 
 
 def class_log_proba(outputs: np.ndarray) -> np.ndarray:
@@ -126,5 +126,5 @@ def _logp_and_gradients(
     return np.array(logp), by_weight, by_intercept
 
 
-class _Probit(FusedOp):
+class ProbitLogp(FusedOp):
     kernel, n_varying = _logp_and_gradients, 2

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from scipy.linalg import eigh
 
 from bayes_transfer.blocks.fused import FusedOp
+from bayes_transfer.blocks.kernels import kernel
 
 _EM_STEPS = 30
 
@@ -20,7 +20,7 @@ class Identities(NamedTuple):
     scatter: np.ndarray
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _logp_and_gradients(
     centre: np.ndarray,
     between: np.ndarray,

@@ -9,10 +9,10 @@ fixed, and so wholly diagonal. The two are summed exactly.
 import math
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from bayes_transfer.blocks.fused import FusedOp
+from bayes_transfer.blocks.kernels import inlined, kernel
 from bayes_transfer.blocks.linear.layout import Layout, Membership
 from bayes_transfer.blocks.linear.sites import Array, Sites
 
@@ -92,10 +92,10 @@ def collapsed_likelihood(
     summary: Summary, mean: Any, tau: Any, L: Any, log_sigma: Any, outlier_share: Any
 ) -> Any:
     """log p(all domains' rows), given tasks × weights means and a lower triangular L."""
-    return _CollapsedRegressions()(mean, tau, L, log_sigma, outlier_share, *summary)[0]
+    return CollapsedRegressions()(mean, tau, L, log_sigma, outlier_share, *summary)[0]
 
 
-@numba.njit(cache=True, error_model="numpy")
+@kernel
 def _value_and_gradients(
     mean: Array, tau: Array, L: Array, log_sigma: Array, outlier_share: Array, X: Array, y: Array,
     first_row: Array, leverage: Array, loadings: Array, own_y: Array, own_variance: Array,
@@ -189,7 +189,7 @@ def _value_and_gradients(
     return value, d_mean, d_tau, d_L, d_log_sigma, d_share
 
 
-@numba.njit(cache=True, error_model="numpy", inline="always")
+@inlined
 def _invert(M: Array, factor: float) -> float:
     """Invert a positive definite matrix in place, and return log(factor × its determinant)."""
     log_total = 0.0
@@ -208,7 +208,7 @@ def _invert(M: Array, factor: float) -> float:
     return log_total + math.log(factor)
 
 
-@numba.njit(cache=True, error_model="numpy", inline="always")
+@inlined
 def _outlier(
     y: Array, variance: Array, d: int, leftover: float, noise: float
 ) -> tuple[float, float]:
@@ -227,5 +227,5 @@ def _outlier(
     return -(misfit + math.log(growth)) / 2, slope
 
 
-class _CollapsedRegressions(FusedOp):
+class CollapsedRegressions(FusedOp):
     kernel, n_varying = _value_and_gradients, 5

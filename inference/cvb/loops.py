@@ -1,11 +1,11 @@
 """Vectorised loops over simplexes. Line i of an array has the prior `table[lines[i]]`."""
 
-import numba
 import numpy as np
 
 from bayes_transfer.blocks.fast_log import FAST_MATH, fast_log
+from bayes_transfer.blocks.kernels import inlined, kernel
 
-_compiled = numba.njit(cache=True, nogil=True, fastmath=FAST_MATH, error_model="numpy")
+_compiled = kernel(fastmath=FAST_MATH)
 _TINY = np.finfo(np.float32).tiny
 _QUARTER, _HALF, _ONE = np.float32(0.25), np.float32(0.5), np.float32(1)
 _SLIGHT, _NEARLY_ONE, _MANY = np.float32(0.01), np.float32(0.9999), np.float32(30)
@@ -99,13 +99,13 @@ def tables_per_weight(
     return sums, weighted
 
 
-@numba.njit(inline="always", error_model="numpy")
+@inlined
 def _log_ratio(chance: np.float32) -> np.float32:
     """-log(1 - chance) / chance."""
     return -fast_log(_ONE - chance) / chance if chance > _SLIGHT else _ONE + _HALF * chance
 
 
-@numba.njit(inline="always", error_model="numpy")
+@inlined
 def _at_least_one(rate: np.float32) -> np.float32:
     """1 - exp(-rate)."""
     x = min(rate, _MANY)

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
-import numba
 import numpy as np
 from pytensor import scalar
 from pytensor.graph.basic import Constant
@@ -22,6 +21,8 @@ from pytensor.tensor.subtensor import (
     IncSubtensor,
     unflatten_index_variables,
 )
+
+from bayes_transfer.blocks.kernels import kernel
 
 type Function = Callable[..., Any]
 
@@ -108,7 +109,7 @@ def _indexing(node: Any) -> Function | None:
     return scattered
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _scatter(table: np.ndarray, rows: np.ndarray, values: np.ndarray, replace: bool) -> None:
     if table.shape[1] == 1:
         for at in range(len(rows)):

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from bayes_transfer.inference.gibbs.scalars import (
+    fast_kernel,
     gaussian_step,
     helper,
-    kernel,
     slice_step,
     tabulated,
 )
 from bayes_transfer.inference.gibbs.state import Cells, Domains, Side
 
 
-@kernel
+@fast_kernel
 def draw_intercepts(
     domains: Domains, side: Side, cells: Cells, sums: np.ndarray, rng: np.random.Generator
 ) -> None:
@@ -53,7 +53,7 @@ def draw_intercepts(
         bias[i] += moved[i]
 
 
-@kernel
+@fast_kernel
 def draw_noise(
     domains: Domains, weight: np.ndarray, cells: Cells, sums: np.ndarray, rng: np.random.Generator
 ) -> None:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_transfer.inference.gibbs.populations import log_prior_of_means, stretch
-from bayes_transfer.inference.gibbs.scalars import helper, kernel, slice_step, tabulated
+from bayes_transfer.inference.gibbs.scalars import fast_kernel, helper, slice_step, tabulated
 from bayes_transfer.inference.gibbs.state import Cells, Domains, Side
 
 _EXACT_TERMS = 2
@@ -59,7 +59,7 @@ class Augmentation:
         _restate(self._observed, self.user_cells, self.item_cells, self._item_order, domains)
 
 
-@kernel
+@fast_kernel
 def polya_gamma(shape: float, tilt: float, rng: np.random.Generator) -> float:
     """A draw of PG(shape, tilt), which is an infinite weighted sum of Gamma(shape) variables.
 
@@ -76,7 +76,7 @@ def polya_gamma(shape: float, tilt: float, rng: np.random.Generator) -> float:
     return total + variance / mean * rng.standard_gamma(shape * mean**2 / variance)
 
 
-@kernel
+@fast_kernel
 def _draw_weights(
     cells: Cells,
     own: np.ndarray,
@@ -114,7 +114,7 @@ def _draw_weights(
     return sums
 
 
-@kernel
+@fast_kernel
 def _rescale(
     users: Side,
     items: Side,
@@ -163,7 +163,7 @@ def _log_density_of_rescaling(step: float, given: Any) -> float:
     return total
 
 
-@kernel
+@fast_kernel
 def _restate(
     observed: Cells, by_user: Cells, by_item: Cells, item_order: np.ndarray, domains: Domains
 ) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayes_transfer.blocks import lanes
-from bayes_transfer.inference.gibbs.scalars import helper, kernel, slice_step, tabulated
+from bayes_transfer.inference.gibbs.scalars import fast_kernel, helper, slice_step, tabulated
 from bayes_transfer.inference.gibbs.state import Domains, Side
 
 # This many members are solved side by side, one in each vector lane.
@@ -21,13 +21,13 @@ def fill_normals(normals: np.ndarray, rng: np.random.Generator) -> None:
     _look_up(_QUANTILES, bits.view(np.uint16), normals.reshape(-1))
 
 
-@kernel
+@fast_kernel
 def _look_up(table: np.ndarray, index: np.ndarray, found: np.ndarray) -> None:
     for n in range(len(found)):
         found[n] = table[index[n]]
 
 
-@kernel
+@fast_kernel
 def draw_members(
     side: Side,
     slope: np.ndarray,
@@ -74,7 +74,7 @@ def draw_members(
                 give[k, _at(first, b)] = step[k, b] / step[0, b]
 
 
-@kernel
+@fast_kernel
 def rescale_noise(
     side: Side,
     slope: np.ndarray,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayes_transfer.blocks import lanes
-from bayes_transfer.inference.gibbs.scalars import helper, kernel
+from bayes_transfer.inference.gibbs.scalars import fast_kernel, helper
 from bayes_transfer.inference.gibbs.state import Cells, Domains, Side
 
 # This many rows of a member's curvature are summed at once, in registers.
@@ -25,7 +25,7 @@ def empty_table(side: Side) -> np.ndarray:
     return room[first : first + n_members * width].reshape(n_members, width)
 
 
-@kernel
+@fast_kernel
 def fill_table(side: Side, table: np.ndarray, as_partner: bool) -> None:
     """A row per member: (bias, factors, 1), or as a partner (1, factors, bias).
 
@@ -44,7 +44,7 @@ def fill_table(side: Side, table: np.ndarray, as_partner: bool) -> None:
 def passes_for(width: int) -> tuple[Any, Any]:
     """The two kernels, compiled for tables of this width."""
 
-    @kernel
+    @fast_kernel
     def quadratics(
         cells: Cells,
         own: np.ndarray,
@@ -95,7 +95,7 @@ def passes_for(width: int) -> tuple[Any, Any]:
                     for column in range(row + np.uint64(1)):
                         curvature[row, column, i] += precision * sums[row, column]
 
-    @kernel
+    @fast_kernel
     def residuals(
         cells: Cells,
         own: np.ndarray,

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from bayes_transfer.inference.gibbs.scalars import (
+    fast_kernel,
     gaussian_step,
     helper,
-    kernel,
     slice_step,
     tabulated,
 )
@@ -21,7 +21,7 @@ from bayes_transfer.inference.gibbs.state import Side
 _TERMS = 16
 
 
-@kernel
+@fast_kernel
 def draw_populations(
     side: Side,
     users: Side,

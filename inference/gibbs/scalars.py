@@ -7,6 +7,8 @@ from typing import Any
 import numba
 import numpy as np
 
+from bayes_transfer.blocks.kernels import inlined, kernel
+
 # Adler's overrelaxation: a Gaussian draw lands on the far side of its conditional mean, with this
 # correlation. The chain then travels along ridges instead of diffusing.
 RELAXATION = -0.8
@@ -17,10 +19,16 @@ GRID = GRID_START + GRID_STEP * np.arange(GRID_SIZE)
 
 _SLICE_WIDTH = 3.0
 _SLICE_TRIES = 60
-_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 
-kernel = numba.njit(cache=True, nogil=True, **_OPTIONS)
-helper = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
+fast_kernel = kernel(fastmath=_FAST_MATH)
+helper = numba.njit(
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+    forceinline=True,
+    error_model="numpy",
+    fastmath=_FAST_MATH,
+)
 
 
 @helper
@@ -42,7 +50,7 @@ def gaussian_step(precision: float, slope: float, rng: np.random.Generator) -> f
     return (1 - RELAXATION) * slope / precision + noise
 
 
-@numba.njit(inline="always")
+@inlined
 def slice_step(
     log_density: Callable[[float, Any], float], given: Any, rng: np.random.Generator
 ) -> float:

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from bayes_transfer.inference.gibbs.scalars import gaussian_step, helper, kernel, slice_step
+from bayes_transfer.inference.gibbs.scalars import fast_kernel, gaussian_step, helper, slice_step
 from bayes_transfer.inference.gibbs.state import Side
 
 
-@kernel
+@fast_kernel
 def shift_factors(side: Side, partners: Side, rng: np.random.Generator) -> None:
     """Add t to a factor of every member, and take t times that factor from each partner's bias."""
     bias, prior = partners.deviation[0], partners.scale[0] ** -2
@@ -31,7 +31,7 @@ def shift_factors(side: Side, partners: Side, rng: np.random.Generator) -> None:
             side.mean[k, g] += step
 
 
-@kernel
+@fast_kernel
 def mix_factors(users: Side, items: Side, rng: np.random.Generator) -> None:
     """Shear and rotate each pair of factors."""
     for k in range(1, len(users.scale)):
