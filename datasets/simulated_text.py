@@ -15,6 +15,39 @@ def planted_topics(owner: np.ndarray, present: Any, rng: np.random.Generator) ->
     return weights / weights.sum(axis=1, keepdims=True)
 
 
+def document_domains(n_domains: int, n_documents: int) -> np.ndarray:
+    """`n_documents` of each domain, and as many more of the last, which are to be held out."""
+    return np.repeat([*range(n_domains), n_domains - 1], n_documents)
+
+
+def shuffled_words(table: np.ndarray, relatedness: float, rng: np.random.Generator) -> np.ndarray:
+    """Each column stays with probability `relatedness`, and the others change places."""
+    order = np.arange(table.shape[-1])
+    moved = order[rng.random(len(order)) >= relatedness]
+    order[moved] = rng.permutation(moved)
+    return table[..., order]
+
+
+def moved_owners(owner: np.ndarray, relatedness: float, rng: np.random.Generator) -> np.ndarray:
+    """Each word keeps its `owner` with probability `relatedness`, and else takes any word's."""
+    return np.where(rng.random(len(owner)) < relatedness, owner, rng.permutation(owner))
+
+
+def drawn_weights(concentrations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A Dirichlet draw for each row of concentrations."""
+    return np.apply_along_axis(rng.dirichlet, -1, concentrations)
+
+
+def drawn_counts(
+    theta: np.ndarray, phi: np.ndarray, domain: np.ndarray, n_tokens: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Documents × words, from each document's weights and its domain's topics × words."""
+    chances = np.empty((len(theta), phi.shape[-1]))
+    for each, topics in enumerate(phi):
+        chances[domain == each] = theta[domain == each] @ topics
+    return rng.multinomial(n_tokens, chances)
+
+
 def documents_split(
     counts: np.ndarray,
     domain: np.ndarray,
@@ -22,10 +55,12 @@ def documents_split(
     truth: dict[str, Any],
     labels: np.ndarray | None = None,
     n_target: int = 0,
+    **options: Any,
 ) -> TransferSplit:
     """A column for each word. The last domain is the target, and its last rows are held out.
 
-    Of the target's other rows, the first `n_target` keep their labels.
+    Of the target's other rows, the first `n_target` keep their labels. `options` are those that
+    the model needs for these data.
     """
     names = np.array([*(f"source {each + 1}" for each in range(domain.max())), "target"])
     X = pd.DataFrame(counts).add_prefix("word")
@@ -35,17 +70,8 @@ def documents_split(
         classes = "class " + pd.Series(labels, name="class").astype(str)
         hidden = np.flatnonzero(domain == domain.max())[n_target:]
         y, y_test = classes.mask(classes.index.isin(hidden)).iloc[:-n_test], classes.iloc[-n_test:]
-    description = "Simulated word counts."
-    return TransferSplit(
-        X.iloc[:-n_test], y, X.iloc[-n_test:], y_test, "domain", "target", description, truth=truth
-    )
-
-
-def drawn_counts(
-    theta: np.ndarray, phi: np.ndarray, domain: np.ndarray, n_tokens: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Documents × words, from each document's weights and its domain's topics × words."""
-    return rng.multinomial(n_tokens, np.einsum("ik,ikw->iw", theta, phi[domain]))
+    X, X_test, description = X.iloc[:-n_test], X.iloc[-n_test:], "Simulated word counts."
+    return TransferSplit(X, y, X_test, y_test, "domain", "target", description, options, truth)
 
 
 def shared_and_specific(
@@ -67,9 +93,8 @@ def shared_and_specific(
     rng = np.random.default_rng(random_state)
     home = np.repeat(np.arange(-1, n_domains), [n_topics, *[n_specific] * n_domains])
     phi = planted_topics(np.arange(n_words) % len(home), True, rng)
-    domain = np.repeat([*range(n_domains), n_domains - 1], n_documents)
+    domain = document_domains(n_domains, n_documents)
     leaning = np.where(domain == n_domains - 1, relatedness, 1)[:, None]
-    concentration = 0.3 * (leaning * (home < 0) + (home == domain[:, None]))
-    theta = np.array([rng.dirichlet(each) for each in concentration])
+    theta = drawn_weights(0.3 * (leaning * (home < 0) + (home == domain[:, None])), rng)
     truth = {"phi": phi, "theta": theta, "home": home}
     return documents_split(rng.multinomial(n_tokens, theta @ phi), domain, n_documents, truth)

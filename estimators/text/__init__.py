@@ -3,6 +3,5 @@
 from bayes_transfer.estimators.text.base import TopicEstimator
 from bayes_transfer.estimators.text.corpus import Corpus
 from bayes_transfer.estimators.text.tokens import Values
-from bayes_transfer.estimators.text.unlabelled import TopicModel
 
-__all__ = ["Corpus", "TopicEstimator", "TopicModel", "Values"]
+__all__ = ["Corpus", "TopicEstimator", "Values"]

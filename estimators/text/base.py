@@ -1,8 +1,9 @@
 """The base of the topic models: texts or counts in, topics out."""
 
+import inspect
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -142,8 +143,17 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Readable
         domain = rows.domain.clip(max=len(self.domains_))
         return Corpus.unlabelled(self._vocabulary.read(rows.X)[0], domain)
 
+    def _build(self, data: Corpus) -> pm.Model:
+        return self._with_options(data.counts, data.domain)
+
+    def _start(self, data: Corpus) -> dict[str, np.ndarray]:
+        """Start values of some variables. All chains get the same, so their topics correspond."""
+        return {}
+
     def _structure(self, data: Corpus) -> Structure:
+        start = cache(lambda: self._start(data))
         return Structure(
+            start=lambda _: start(),
             exchangeable=self._symmetries,
             identified=partial(self._identified, data),
             per_row=self._per_document,
@@ -153,6 +163,13 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Readable
         return self._learn_vocabulary(rows)
 
     # What they share.
+
+    def _with_options(self, *data: Any, **given: Any) -> pm.Model:
+        """Call the model's function. Unless `given`, its keywords are this estimator's options."""
+        function = self._model_function()
+        known = self.get_params(deep=False) | {"domains": self.domains_, "words": self._words()}
+        wanted = inspect.getfullargspec(function).kwonlyargs
+        return function(*data, **{name: known[name] for name in wanted if name in known} | given)
 
     def _words(self) -> np.ndarray:
         return self._vocabulary.words.to_numpy()
@@ -275,16 +292,6 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Readable
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.positive_only = True
         return tags
-
-
-class TopicModel(TopicEstimator):
-    """Base of the topic models that use no labels."""
-
-    labels_needed = "none"
-
-    def score(self, X: Any, y: Any = None, *, domains: Any = None) -> float:
-        """The held-out log likelihood per token: minus the log of `perplexity`."""
-        return -float(np.log(self.perplexity(X, domains=domains)))
 
 
 def _above_zero(table: np.ndarray) -> np.ndarray:

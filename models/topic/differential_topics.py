@@ -37,7 +37,7 @@ from bayes_transfer.datasets.simulated_text import documents_split, drawn_counts
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus, Values, topic_report
-from bayes_transfer.estimators.text.refined import RefinedLDA
+from bayes_transfer.estimators.text.unlabelled.refined import RefinedLDA
 
 FLOOR, LEAST_CLOSENESS = 0.02, 0.5
 

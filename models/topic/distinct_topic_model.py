@@ -34,7 +34,7 @@ from bayes_transfer.blocks.topic_blocks import spread, topic_owners, usable_topi
 from bayes_transfer.datasets.simulated_text import shared_and_specific
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus
-from bayes_transfer.estimators.text.specific import SpecificTopics
+from bayes_transfer.estimators.text.unlabelled.specific import SpecificTopics
 from bayes_transfer.inference.checks import require_share
 
 FLOOR = 0.02

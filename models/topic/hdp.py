@@ -42,7 +42,7 @@ from bayes_transfer.datasets.simulated_text import documents_split, drawn_counts
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus
-from bayes_transfer.estimators.text.row_mixture import RowMixture
+from bayes_transfer.estimators.text.unlabelled.row_mixture import RowMixture
 from bayes_transfer.inference.checks import require_one_of, require_positive
 
 FLOOR = 0.02

@@ -37,7 +37,7 @@ from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus, Values
-from bayes_transfer.estimators.text.refined import RefinedLDA
+from bayes_transfer.estimators.text.unlabelled.refined import RefinedLDA
 from bayes_transfer.inference.checks import require_count, require_positive, require_share
 
 

@@ -35,8 +35,8 @@ from bayes_transfer.datasets.simulated_text import documents_split, planted_topi
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus, topic_report
-from bayes_transfer.estimators.text.capped import CappedTopics
 from bayes_transfer.estimators.text.lda import fit_lda
+from bayes_transfer.estimators.text.unlabelled.capped import CappedTopics
 from bayes_transfer.inference.checks import require_positive
 from bayes_transfer.inference.draws import flat_draws
 from bayes_transfer.inference.structure import Structure

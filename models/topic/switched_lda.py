@@ -35,8 +35,8 @@ from bayes_transfer.blocks.topic_blocks import spread, topic_owners, usable_topi
 from bayes_transfer.datasets.simulated_text import shared_and_specific
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus, Values
-from bayes_transfer.estimators.text.correlation import match_topics
-from bayes_transfer.estimators.text.specific import SpecificTopics
+from bayes_transfer.estimators.text.unlabelled.correlation import match_topics
+from bayes_transfer.estimators.text.unlabelled.specific import SpecificTopics
 from bayes_transfer.inference.checks import require_one_of
 
 SWITCH_PRIORS = {"joint": (2.0, 2.0), "dual": (1.0, 4.0)}

@@ -33,7 +33,7 @@ from bayes_transfer.datasets.simulated_text import documents_split, planted_topi
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus, Values, topic_report
-from bayes_transfer.estimators.text.refined import RefinedLDA
+from bayes_transfer.estimators.text.unlabelled.refined import RefinedLDA
 from bayes_transfer.inference.checks import require_count
 from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
 

@@ -38,8 +38,9 @@ from bayes_transfer.blocks.clusters import as_simplexes
 from bayes_transfer.datasets.simulated_text import documents_split, planted_topics
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.frames import Rows
-from bayes_transfer.estimators.text import Corpus, TopicModel, Values
+from bayes_transfer.estimators.text import Corpus, Values
 from bayes_transfer.estimators.text.topic_tree import TopicTree, arranged_topics
+from bayes_transfer.estimators.text.unlabelled.base import TopicModel
 from bayes_transfer.estimators.trees import ROOT, Tree
 from bayes_transfer.inference.checks import require_count, require_positive
 from bayes_transfer.inference.structure import Structure

@@ -31,7 +31,7 @@ from bayes_transfer.datasets.simulated_text import documents_split, planted_topi
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus, Values
-from bayes_transfer.estimators.text.multilingual import MultilingualTopics
+from bayes_transfer.estimators.text.unlabelled.multilingual import MultilingualTopics
 from bayes_transfer.inference.checks import require_count, require_positive
 from bayes_transfer.inference.structure import Exchangeable
 

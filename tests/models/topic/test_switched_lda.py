@@ -8,7 +8,7 @@ from scipy.spatial.distance import jensenshannon
 
 import bayes_transfer as bt
 from bayes_transfer.estimators.text.corpus import Corpus
-from bayes_transfer.estimators.text.correlation import match_topics
+from bayes_transfer.estimators.text.unlabelled.correlation import match_topics
 from tests.topics import at_a_prior_draw, nearest
 
 

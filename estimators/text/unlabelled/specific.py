@@ -14,8 +14,8 @@ from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.estimators.text import topic_report
 from bayes_transfer.estimators.text.corpus import Corpus
 from bayes_transfer.estimators.text.lda import lda
-from bayes_transfer.estimators.text.refined import RefinedLDA
 from bayes_transfer.estimators.text.tokens import Values
+from bayes_transfer.estimators.text.unlabelled.refined import RefinedLDA
 from bayes_transfer.inference import cvb
 from bayes_transfer.inference.checks import require_count
 from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS

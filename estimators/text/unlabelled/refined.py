@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from bayes_transfer.estimators.frames import Rows
-from bayes_transfer.estimators.text.base import TopicModel
 from bayes_transfer.estimators.text.corpus import Corpus
 from bayes_transfer.estimators.text.lda import fit_lda
+from bayes_transfer.estimators.text.unlabelled.base import TopicModel
 from bayes_transfer.inference.checks import require_count, require_positive
 from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
 from bayes_transfer.inference.structure import Structure

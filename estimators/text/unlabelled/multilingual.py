@@ -12,10 +12,14 @@ from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.frames import Rows, column
 from bayes_transfer.estimators.identifiers import blank_as_missing
 from bayes_transfer.estimators.text import topic_report
-from bayes_transfer.estimators.text.base import TopicModel
 from bayes_transfer.estimators.text.corpus import Corpus
-from bayes_transfer.estimators.text.dictionary import DictionaryLike, find_concepts, read_dictionary
 from bayes_transfer.estimators.text.tokens import Values
+from bayes_transfer.estimators.text.unlabelled.base import TopicModel
+from bayes_transfer.estimators.text.unlabelled.dictionary import (
+    DictionaryLike,
+    find_concepts,
+    read_dictionary,
+)
 from bayes_transfer.estimators.vocabulary import Vocabulary
 from bayes_transfer.inference.checks import require_share
 

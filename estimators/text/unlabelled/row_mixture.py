@@ -20,9 +20,9 @@ from bayes_transfer.blocks.emissions import EMISSIONS, agglomerate, log_chances
 from bayes_transfer.estimators.base import TransferEstimator
 from bayes_transfer.estimators.frames import Rows, Table, is_frame
 from bayes_transfer.estimators.measurements import MeasurementTable
-from bayes_transfer.estimators.text.capped import CappedTopics
 from bayes_transfer.estimators.text.corpus import Corpus
 from bayes_transfer.estimators.text.tokens import Values
+from bayes_transfer.estimators.text.unlabelled.capped import CappedTopics
 from bayes_transfer.inference.draws import for_each_draw
 from bayes_transfer.inference.limits import require_memory
 from bayes_transfer.inference.structure import Structure
@@ -163,6 +163,7 @@ class RowMixture(CappedTopics):
         """Under cvb a spare component would overfit some rows, so it has just the clusters."""
         return data.labels.max() + 1 if self.emission != "words" and self._by_cvb else self._cap
 
+    @_unless_words
     def _start(self, data: Corpus) -> dict[str, np.ndarray]:
         emission, data = EMISSIONS[self.emission], data[data.labelled]
         members = np.eye(self._n_components(data))[data.labels]

@@ -1,0 +1,1 @@
+"""The bases of the topic models that use no labels."""
