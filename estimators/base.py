@@ -17,11 +17,13 @@ from bayes_transfer.estimators.diagram import diagram
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.intake import Intake
 from bayes_transfer.estimators.report import TransferReport
+from bayes_transfer.estimators.shards import Shards, is_dask
 from bayes_transfer.inference.diagnostics import Diagnostics
 from bayes_transfer.inference.priors import describe_priors, draw_prior, with_priors
 from bayes_transfer.inference.runner import Fit, fit_model
 from bayes_transfer.inference.settings import NUTS, Settings, as_settings
 from bayes_transfer.inference.structure import Structure
+from bayes_transfer.inference.turns import in_turn
 
 _ATTACHED_BY_SKLEARN = ("_skl", "_metadata_request", "_parent_callback")
 
@@ -55,6 +57,7 @@ class TransferEstimator(Intake):
     # The options without which it has nothing to work with, such as a tree of classes.
     required_options: ClassVar[tuple[str, ...]] = ()
 
+    @in_turn
     def fit(self, X: Any, y: Any = None, *, domains: Any = None) -> Self:
         """Fit to source and target rows. Arrays and sparse matrices pass `domains`, one per row."""
         # Work on a copy, so that an error or Ctrl-C leaves an earlier fit whole.
@@ -63,6 +66,7 @@ class TransferEstimator(Intake):
         self.__dict__ = self._unfitted_state() | vars(fresh)
         return self
 
+    @in_turn
     def build(self, X: Any, y: Any = None, *, domains: Any = None) -> pm.Model:
         """The `pm.Model` that `fit` would run on these data."""
         fresh, data = self._encoded_copy(X, y, domains)
@@ -72,6 +76,7 @@ class TransferEstimator(Intake):
         """The source of the function that builds the PyMC model."""
         return SourceCode(inspect.getsource(self._model_function()))
 
+    @in_turn
     def sample_prior(
         self, X: Any, y: Any = None, *, domains: Any = None, draws: int = 200
     ) -> np.ndarray:
@@ -102,6 +107,7 @@ class TransferEstimator(Intake):
         check_is_fitted(self)
         return self._diagnostics
 
+    @in_turn
     def transfer_report(self, target: Hashable = None) -> TransferReport:
         """What transferred to `target`, by default the model's own, and whether it helped."""
         check_is_fitted(self)
@@ -125,10 +131,12 @@ class TransferEstimator(Intake):
         label = "relevance (0.5 means no evidence either way)"
         return plots.bars(report.sources["relevance"], ax, title=title, label=label, reference=0.5)
 
+    @in_turn
     def diagram(self, ax: Axes | None = None) -> Axes:
         """Draw the model's plate diagram."""
         return diagram(self.model_, ax)
 
+    @in_turn
     def to_arviz(self, draws: int = 1000) -> xr.DataTree:
         """`idata_` with pointwise log likelihood, and prior and posterior predictions.
 
@@ -148,6 +156,7 @@ class TransferEstimator(Intake):
             prior_predictive=self._replicate_prior(data, prior, self._rng()),
         )
 
+    @in_turn
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model, without its training rows, to a file that `bt.load` opens."""
         check_is_fitted(self)
@@ -183,6 +192,14 @@ class TransferEstimator(Intake):
         raise NotImplementedError(f"{type(self).__name__} cannot be calibrated by simulation.")
 
     # What they may override.
+
+    def _takes_shards(self) -> bool:
+        """Whether `_encode_shards` is there, and works under these options."""
+        return False
+
+    def _encode_shards(self, shards: Shards) -> Any:
+        """`_encode` for parts that are each a `Rows`, by sums over them."""
+        raise NotImplementedError
 
     def _structure(self, data: Any) -> Structure:
         return Structure()
@@ -265,11 +282,21 @@ class TransferEstimator(Intake):
 
     def _encoded_copy(self, X: Any, y: Any, domains: Any) -> tuple[Self, Any]:
         fresh = type(self)(**self.get_params(deep=False))
-        return fresh, fresh._encode(fresh._training_rows(X, y, domains))
+        if not is_dask(X):
+            return fresh, fresh._encode(fresh._training_rows(X, y, domains))
+        self._require_shards()
+        return fresh, fresh._encode_shards(fresh._training_shards(X, y, domains))
 
-    def _training_rows(self, X: Any, y: Any, domains: Any) -> Rows:
+    def _require_shards(self) -> None:
+        if not self._takes_shards():
+            raise TypeError(
+                f"X is a Dask collection, but {self!r} needs its rows in memory: its fit is not a "
+                "sum over them. Pass X.compute(), or a sample of it."
+            )
+
+    def _learn_input(self, X: Any, table: Any, places: Any) -> None:
         self._seed = int(np.random.default_rng(self.random_state).integers(2**63))
-        return super()._training_rows(X, y, domains)
+        super()._learn_input(X, table, places)
 
     def _unfitted_state(self) -> dict[str, Any]:
         """The options, and what scikit-learn attaches to an estimator from outside."""

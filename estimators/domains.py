@@ -29,6 +29,11 @@ def learn_domains(
     return (names.append(pd.Index([target])) if position == len(names) else names), position
 
 
+def distinct_domains(values: pd.Series) -> pd.Series:
+    require_filled(values, _WHAT)
+    return values.drop_duplicates()
+
+
 def domain_positions(
     names: pd.Index, values: pd.Series, allow_new: bool, what: str = _WHAT
 ) -> np.ndarray:

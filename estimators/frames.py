@@ -1,7 +1,7 @@
 """Whatever the user passed as `X`, `y` and `domains`, as aligned pandas or sparse objects."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 
 from bayes_transfer.datasets.splitting import closest
+from bayes_transfer.estimators.shards import refuse_dask
 
 ROWS_AT_ONCE = 20_000
 
@@ -28,11 +29,14 @@ class Rows:
         The outcome, missing where a row is unlabelled; None if none was given.
     domain
         Each row's position in `domains_`. Domains first seen at prediction count on from its end.
+    start
+        The position of the first row among all, if these are one part of them.
     """
 
     X: Table
     y: pd.Series | None
     domain: np.ndarray
+    start: int = field(default=0, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.domain)
@@ -64,6 +68,7 @@ def is_frame(X: Any) -> bool:
 
 def as_table(X: Any) -> Table:
     """A pandas or Polars frame, an array or a sparse matrix, as a frame or a CSR matrix."""
+    refuse_dask(X, "X")
     if not is_frame(X):
         # NumPy would turn the numbers in a list that also holds text into text.
         cells = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
@@ -80,6 +85,7 @@ def as_table(X: Any) -> Table:
 
 def as_column(values: Any, X: Any, n_rows: int, what: str) -> pd.Series:
     """One value for each row of `X`. Pandas objects must agree on their index."""
+    refuse_dask(values, what)
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if isinstance(values, pd.Series):

@@ -25,6 +25,13 @@ def learn_names(values: pd.Series, what: str) -> pd.Index:
     return names.sort_values(key=(lambda mixed: mixed.map(str)) if names.dtype == object else None)
 
 
+def union(first: pd.Series, second: pd.Series) -> pd.Series:
+    """The distinct values of two parts of one column. Categories that differ are sorted."""
+    filled = [each for each in (first, second) if len(each)] or [first]
+    both = pd.concat(filled, ignore_index=True).drop_duplicates()
+    return both.astype("category") if isinstance(filled[0].dtype, pd.CategoricalDtype) else both
+
+
 def positions(names: pd.Index, values: pd.Series, what: str) -> np.ndarray:
     """Where each value stands in `names`: -1 if it is missing or new.
 

@@ -1,9 +1,11 @@
 """How an estimator takes its options, and turns `X`, `y` and domains into rows."""
 
+import copy
 import inspect
 import re
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, dataclass_transform
 
 import numpy as np
@@ -11,8 +13,10 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from bayes_transfer.estimators.domains import domain_positions, learn_domains
+from bayes_transfer.estimators.domains import distinct_domains, domain_positions, learn_domains
 from bayes_transfer.estimators.frames import Rows, as_column, as_table, column, is_frame
+from bayes_transfer.estimators.identifiers import union
+from bayes_transfer.estimators.shards import Shards
 
 _PARAMETERS = "Parameters\n----------\n"
 
@@ -64,9 +68,41 @@ class Intake(Options):
     new_domains: str = "error"
 
     def _training_rows(self, X: Any, y: Any, domains: Any) -> Rows:
+        table, outcome, places = self._split_input(X, y, domains)
+        self._learn_input(X, table, places)
+        return self._located(table, outcome, places)
+
+    def _training_shards(self, X: Any, y: Any, domains: Any) -> Shards:
+        """The same for a Dask DataFrame: a `Rows` for each partition that has any."""
+        shards, places = self._survey_shards(X, y, domains)
+        self._learn_input(X, X.drop(columns=[self.domain], errors="ignore"), places)
+        # A copy, lest all that is learned later travel to the workers in every pass.
+        return shards.map(copy.copy(self)._shard_rows)
+
+    def _survey_shards(self, X: Any, y: Any, domains: Any) -> tuple[Shards, pd.Series | None]:
+        """One pass: the partitions that have rows, for `_shard_rows`, and the distinct domains."""
+        shards = Shards.of_dask(X, y, domains)
+        # The workers need only the name of the column, and not a fitted model.
+        sizes, places = zip(
+            *shards.sum(Intake(domain=self.domain)._survey_shard, add=list.__add__), strict=True
+        )
+        if not any(sizes):
+            raise ValueError("X has no rows.")
+        named = [each for each in places if each is not None]
+        return shards.filled(np.array(sizes)), reduce(union, named) if named else None
+
+    def _survey_shard(self, part: tuple[Any, Any, Any]) -> list[tuple[int, pd.Series | None]]:
+        is_empty = not any(len(each) for each in part if each is not None)
+        places = None if is_empty else self._split_input(*part)[2]
+        return [(len(part[0]), None if places is None else distinct_domains(places))]
+
+    def _shard_rows(self, part: tuple[int, tuple[Any, Any, Any]]) -> Rows:
+        return replace(self._located(*self._split_input(*part[1])), start=part[0])
+
+    def _learn_input(self, X: Any, table: Any, places: pd.Series | None) -> None:
+        """Learn the names of the columns and domains. `table` is `X` without its domain column."""
         if self.new_domains not in ("error", "allow"):
             raise ValueError(f"new_domains must be 'error' or 'allow', not {self.new_domains!r}.")
-        table, outcome, places = self._split_input(X, y, domains)
         if places is None and (self.target is not None or self.domain != "domain"):
             column(table, self.domain, "the domain (arrays pass domains= instead)")
         self._has_domains = places is not None
@@ -74,12 +110,9 @@ class Intake(Options):
             places, self.target, self.new_domains == "allow"
         )
         self._columns = table.columns if is_frame(X) else None
-        self.n_features_in_ = X.shape[1] if is_frame(X) else table.shape[1]
+        self.n_features_in_ = len(X.columns) if is_frame(X) else table.shape[1]
         if is_frame(X) and all(isinstance(name, str) for name in X.columns):
             self.feature_names_in_ = np.array(list(X.columns), dtype=object)
-        if places is None:
-            return Rows(table, outcome, np.zeros(table.shape[0], dtype=np.intp))
-        return Rows(table, outcome, domain_positions(self.domains_, places, False))
 
     def _new_rows(self, X: Any, y: Any = None, domains: Any = None) -> Rows:
         """Rows to predict. Without a domain they are the target's."""
@@ -87,6 +120,9 @@ class Intake(Options):
         table, outcome, places = self._split_input(X, y, domains)
         if not is_frame(X):
             table = self._with_fitted_columns(table)
+        return self._located(table, outcome, places)
+
+    def _located(self, table: Any, outcome: pd.Series | None, places: pd.Series | None) -> Rows:
         if places is not None and self._has_domains:
             found = domain_positions(self.domains_, places, self.new_domains == "allow")
             return Rows(table, outcome, found)

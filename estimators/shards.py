@@ -1,0 +1,119 @@
+"""Rows in parts, here or on Dask's workers, and sums over them. Dask is imported only on use."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import batched
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+# How many results one task adds up.
+_FAN_IN = 8
+
+
+def is_dask(value: Any) -> bool:
+    return type(value).__module__.startswith("dask.")
+
+
+def refuse_dask(value: Any, what: str) -> None:
+    """Converting a Dask collection would gather its rows, which may not fit in memory."""
+    if is_dask(value):
+        raise TypeError(
+            f"{what} is a Dask collection, but this call needs its rows in memory. Pass "
+            f"{what}.compute() or a sample of it, or make the call inside map_partitions."
+        )
+
+
+def added(first: Any, second: Any) -> Any:
+    """`first + second`, but entry by entry for lists and tuples."""
+    if type(first) in (list, tuple):
+        return type(first)(added(*pair) for pair in zip(first, second, strict=True))
+    return first + second
+
+
+@dataclass(frozen=True)
+class Shards:
+    """Parts of the rows, in order: values in this process, or `dask.delayed` ones if `lazy`.
+
+    A lazy part is worked out afresh in each pass, so a lost worker loses nothing. `numbers` are
+    the parts' positions among the user's partitions.
+    """
+
+    parts: Sequence[Any]
+    numbers: Sequence[int] = (0,)
+    lazy: bool = False
+
+    @classmethod
+    def of_dask(cls, X: Any, y: Any, domains: Any) -> Self:
+        """Each part is the same partition of all three. `y` and `domains` may be None."""
+        from dask import delayed
+
+        if not hasattr(X, "columns"):
+            raise TypeError(f"X must be a Dask DataFrame, not a Dask {type(X).__name__}.")
+        # Optimised one by one, X and y could each be cut into partitions of its own.
+        tables = X.to_delayed(optimize_graph=False)
+        columns = _partitions(y, "y", len(tables)), _partitions(domains, "domains", len(tables))
+        return cls(list(map(delayed, zip(tables, *columns, strict=True))), range(len(tables)), True)
+
+    def map(self, function: Callable[..., Any], *args: Any) -> Self:
+        """The parts `function(part, *args)`. The arguments go to each worker once."""
+        if not self.lazy:
+            return replace(self, parts=[function(part, *args) for part in self.parts])
+        from dask import delayed
+
+        call, apply = delayed((function, args), traverse=False), delayed(_in_partition)
+        numbered = zip(self.parts, self.numbers, strict=True)
+        return replace(self, parts=[apply(call, part, number) for part, number in numbered])
+
+    def sum(
+        self, function: Callable[..., Any], *args: Any, add: Callable[[Any, Any], Any] = added
+    ) -> Any:
+        """One pass: `function(part, *args)`, added up on the workers in the parts' order."""
+        terms = self.map(function, *args).parts
+        if not self.lazy:
+            return functools.reduce(add, terms)
+        from dask import delayed
+
+        while len(terms) > 1:
+            terms = [delayed(functools.reduce)(add, each) for each in batched(terms, _FAN_IN)]
+        return terms[0].compute()
+
+    def filled(self, sizes: np.ndarray) -> Self:
+        """The lazy parts that have rows, each in a pair after the position of its first row."""
+        from dask import delayed
+
+        kept, starts = np.flatnonzero(sizes), (np.cumsum(sizes) - sizes).tolist()
+        parts = [delayed((starts[each], self.parts[each])) for each in kept]
+        return replace(self, parts=parts, numbers=[self.numbers[each] for each in kept])
+
+
+def sampled(positions: np.ndarray, n: int) -> np.ndarray:
+    """Which `n` of these rows make up a random sample, in their own order.
+
+    Chance depends only on a row's position, so a sample of samples is the sample of the whole.
+    """
+    if len(positions) <= n:
+        return np.arange(len(positions))
+    return np.sort(np.argpartition(pd.util.hash_array(positions.astype(np.int64)), n)[:n])
+
+
+def _partitions(values: Any, what: str, count: int) -> Sequence[Any]:
+    if values is None:
+        return [None] * count
+    if not is_dask(values) or values.npartitions != count:
+        raise ValueError(
+            f"X is a Dask DataFrame of {count} partitions, so {what} must be a Dask Series with "
+            "the same partitions. Take both from one Dask DataFrame."
+        )
+    return list(np.ravel(values.to_delayed(optimize_graph=False)))
+
+
+def _in_partition(call: tuple[Callable[..., Any], tuple[Any, ...]], part: Any, number: int) -> Any:
+    function, args = call
+    try:
+        return function(part, *args)
+    except (ValueError, TypeError) as error:
+        error.add_note(f"This is in partition {number}, and rows are counted within it.")
+        raise
