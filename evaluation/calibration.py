@@ -10,16 +10,18 @@ simulation-based calibration.
 import copy
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from joblib import Parallel, delayed
 from scipy import stats
 from sklearn.base import clone
 
 from bayes_transfer.estimators.base import TransferEstimator
+from bayes_transfer.evaluation.jobs import run_jobs
+from bayes_transfer.inference.checks import require_count
 from bayes_transfer.inference.diagnostics import InferenceWarning
 from bayes_transfer.inference.draws import flat_draws
 from bayes_transfer.inference.priors import draw_prior
@@ -81,17 +83,16 @@ def calibrate(
     `X` and `y` supply the design: the rows, domains, features and units. The model's options must
     leave it a generative story, so no likelihood may be tempered. `n_jobs` is joblib's.
     """
-    if simulations < 2:
-        raise ValueError(f"simulations must be at least 2, not {simulations!r}.")
+    require_count(simulations, "simulations", least=2)
     rng = np.random.default_rng(random_state)
     quiet = clone(model).set_params(progress=False, random_state=int(rng.integers(2**63)))
     encoded, data = quiet._encoded_copy(X, y, None)
     prior = draw_prior(encoded._model_for(data), simulations, rng)
-    outcomes = Parallel(n_jobs)(
-        delayed(_simulate)(encoded, data, prior.isel(draw=[number]), stream)
+    jobs = [
+        partial(_simulate, encoded, data, prior.isel(draw=[number]), stream)
         for number, stream in enumerate(rng.spawn(simulations))
-    )
-    tables, passed = zip(*outcomes, strict=True)
+    ]
+    tables, passed = zip(*run_jobs("Simulations", jobs, n_jobs, model.progress), strict=True)
     results = pd.concat(tables, keys=range(simulations), names=["simulation", None])
     return Calibration(results.reset_index(0).reset_index(drop=True), float(np.mean(passed)))
 

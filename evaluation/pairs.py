@@ -2,20 +2,20 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import permutations
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from matplotlib.axes import Axes
 
 from bayes_transfer.datasets.splitting import Seed, closest
 from bayes_transfer.estimators import plots
 from bayes_transfer.evaluation.curves import LearningCurve, learning_curve
+from bayes_transfer.evaluation.jobs import run_jobs
 from bayes_transfer.evaluation.problem import Problem
 from bayes_transfer.evaluation.scoring import SIGNIFICANCE, Models
-from bayes_transfer.inference.progress import progress_bar
 
 type Pair = tuple[Hashable, Hashable]
 
@@ -85,24 +85,18 @@ def pairwise_transfer(
         name = unknown[0]
         raise ValueError(f"No label is from {name!r}. The closest: {closest(name, counts.index)}.")
 
-    def job(pair: Pair, seed: np.random.Generator) -> Any:
-        part = problem.take(np.flatnonzero(problem.places.isin(pair)))
-        settings = {"sizes": sizes, "n_test": n_test, "random_state": seed, "progress": False}
-        return delayed(learning_curve)(
-            models,
-            part.X,
-            part.y,
-            domain=domain,
-            target=pair[1],
-            **part.routing,
-            **settings,
-            **curve,
-        )
+    settings = {"domain": domain, "sizes": sizes, "n_test": n_test, "progress": False, **curve}
+    jobs = [
+        partial(_pair_curve, models, problem, pair, random_state=seed, **settings)
+        for pair, seed in zip(pairs, rng.spawn(len(pairs)), strict=True)
+    ]
+    curves = run_jobs("Pairs of domains", jobs, n_jobs, progress)
+    return PairwiseTransfer(dict(zip(pairs, curves, strict=True)))
 
-    curves = {}
-    with progress_bar("Pairs of domains", len(pairs), progress) as advance:
-        results = Parallel(n_jobs, return_as="generator")(map(job, pairs, rng.spawn(len(pairs))))
-        for pair, result in zip(pairs, results, strict=True):
-            curves[pair] = result
-            advance(len(curves))
-    return PairwiseTransfer(curves)
+
+def _pair_curve(models: Models, problem: Problem, pair: Pair, **settings: Any) -> LearningCurve:
+    part = problem.take(np.flatnonzero(problem.places.isin(pair)))
+    # The pairs fill the workers already.
+    return learning_curve(
+        models, part.X, part.y, target=pair[1], n_jobs=1, **part.routing, **settings
+    )

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from matplotlib.axes import Axes
 from sklearn.base import is_classifier
 
 from bayes_transfer.estimators import plots
+from bayes_transfer.evaluation.jobs import run_jobs
 from bayes_transfer.evaluation.problem import Problem
 from bayes_transfer.evaluation.scoring import seeded
-from bayes_transfer.inference.progress import progress_bar
 
 MAX_ROWS_PREDICTED = 1000
 _EFFECTS_PLOTTED = 4
@@ -120,16 +120,10 @@ def sensitivity(
         X_new = problem.take(np.flatnonzero(problem.in_target)[:MAX_ROWS_PREDICTED]).X
     settings = [dict(zip(values, each, strict=True)) for each in product(*values.values())]
     variants = [seeded(model, 0).set_params(**setting, progress=False) for setting in settings]
-    jobs = (delayed(_conclusions)(variant, problem, X_new, prob) for variant in variants)
-    results = []
-    with progress_bar("Refitting", len(settings), model.progress) as advance:
-        for setting, frames in zip(
-            settings, Parallel(n_jobs, return_as="generator")(jobs), strict=True
-        ):
-            results.append([_labelled(frame, setting) for frame in frames])
-            advance(len(results))
+    jobs = [partial(_conclusions, variant, problem, X_new, prob) for variant in variants]
     table, effects, predictions = (
-        pd.concat(frames, ignore_index=True) for frames in zip(*results, strict=True)
+        pd.concat(map(_labelled, frames, settings), ignore_index=True)
+        for frames in zip(*run_jobs("Refitting", jobs, n_jobs, model.progress), strict=True)
     )
     return Sensitivity(table, effects, predictions, tuple(values))
 

@@ -2,17 +2,17 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from scipy import stats
 from sklearn.base import clone
 
 from bayes_transfer.evaluation.folds import Fold
+from bayes_transfer.evaluation.jobs import run_jobs
 from bayes_transfer.evaluation.problem import Problem
-from bayes_transfer.inference.progress import progress_bar
 
 type Models = Mapping[str, Any] | Sequence[Any]
 
@@ -50,15 +50,11 @@ def held_out_scores(
 ) -> pd.DataFrame:
     """`log_density` and `prediction`, for each `model`, `fold` and held-out `row`."""
     jobs = [
-        delayed(_score_fold)(name, model, problem, number, fold)
+        partial(_score_fold, name, model, problem, number, fold)
         for name, model in models.items()
         for number, fold in enumerate(folds)
     ]
-    scores = []
-    with progress_bar("Scoring held-out rows", len(jobs), progress) as advance:
-        for scored in Parallel(n_jobs, return_as="generator")(jobs):
-            scores.append(scored)
-            advance(len(scores))
+    scores = run_jobs("Scoring held-out rows", jobs, n_jobs, progress)
     return pd.concat(scores, ignore_index=True) if scores else _scores("", 0, np.arange(0), [], [])
 
 

@@ -16,6 +16,7 @@ from bayes_transfer.inference.diagnostics import Diagnostics, InferenceWarning, 
 from bayes_transfer.inference.draws import as_dataset
 from bayes_transfer.inference.settings import NUTS, Settings, as_settings
 from bayes_transfer.inference.structure import Structure
+from bayes_transfer.inference.turns import in_turn
 
 # Chains further apart than this are in different modes, and running longer will not join them.
 _HOPELESS_RHAT = 1.1
@@ -31,6 +32,7 @@ class Fit:
     diagnostics: Diagnostics
 
 
+@in_turn
 def fit_model(
     model: pm.Model,
     inference: str | Settings = "nuts",
