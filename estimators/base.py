@@ -18,6 +18,7 @@ from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.intake import Intake
 from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.estimators.shards import Shards, is_dask
+from bayes_transfer.inference.checks import require_as_annotated
 from bayes_transfer.inference.diagnostics import Diagnostics
 from bayes_transfer.inference.priors import describe_priors, draw_prior, with_priors
 from bayes_transfer.inference.runner import Fit, fit_model
@@ -281,6 +282,7 @@ class TransferEstimator(Intake):
         return np.random.default_rng([self._seed, 1])
 
     def _encoded_copy(self, X: Any, y: Any, domains: Any) -> tuple[Self, Any]:
+        require_as_annotated(self)
         fresh = type(self)(**self.get_params(deep=False))
         if not is_dask(X):
             return fresh, fresh._encode(fresh._training_rows(X, y, domains))

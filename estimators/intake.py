@@ -6,7 +6,7 @@ import re
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, dataclass_transform
+from typing import Any, Literal, dataclass_transform
 
 import numpy as np
 import pandas as pd
@@ -65,7 +65,7 @@ class Intake(Options):
 
     domain: Hashable = "domain"
     target: Hashable = None
-    new_domains: str = "error"
+    new_domains: Literal["error", "allow"] = "error"
 
     def _training_rows(self, X: Any, y: Any, domains: Any) -> Rows:
         table, outcome, places = self._split_input(X, y, domains)
@@ -101,8 +101,6 @@ class Intake(Options):
 
     def _learn_input(self, X: Any, table: Any, places: pd.Series | None) -> None:
         """Learn the names of the columns and domains. `table` is `X` without its domain column."""
-        if self.new_domains not in ("error", "allow"):
-            raise ValueError(f"new_domains must be 'error' or 'allow', not {self.new_domains!r}.")
         if places is None and (self.target is not None or self.domain != "domain"):
             column(table, self.domain, "the domain (arrays pass domains= instead)")
         self._has_domains = places is not None

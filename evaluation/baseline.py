@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import field
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from bayes_transfer.estimators.intake import Options
 from bayes_transfer.evaluation.features import FeatureEncoder
 from bayes_transfer.evaluation.learner import Learner, Recipe, Sample
 from bayes_transfer.evaluation.problem import Problem
+from bayes_transfer.inference.checks import require_as_annotated
 
 # Trees give probabilities of exactly zero. scikit-learn's log loss has the same floor.
 _LEAST_PROBABILITY = np.finfo(float).eps
@@ -43,13 +44,14 @@ class Baseline(Options):
     estimator: Any = field(kw_only=False)
     domain: Hashable = "domain"
     target: Hashable = None
-    new_domains: str = "error"
+    new_domains: Literal["error", "allow"] = "error"
     text: Hashable = None
     encode: bool = True
     random_state: Seed = 0
 
     def fit(self, X: Any, y: Any, *, domains: Any = None) -> Self:
         """Fit to source and target rows. A missing `y` marks an unlabelled row."""
+        require_as_annotated(self)
         if self.target is None:
             raise ValueError(f"{type(self).__name__} needs a target.")
         problem = Problem.of(X, y, self.domain, self.target, domains, self.new_domains == "allow")

@@ -8,6 +8,7 @@ from scipy import sparse
 from bayes_transfer.evaluation.baseline import Baseline
 from bayes_transfer.evaluation.features import joined
 from bayes_transfer.evaluation.learner import Learner, Sample, inner_folds
+from bayes_transfer.inference.checks import Positive
 
 
 class SourceOnly(Baseline):
@@ -34,11 +35,9 @@ class Pooled(Baseline):
 class Weighted(Baseline):
     """WEIGHTED: ALL with a `source_weight`, by default one that makes both sides weigh alike."""
 
-    source_weight: float | None = None
+    source_weight: Positive | None = None
 
     def _learn(self, sample: Sample) -> Learner:
-        if self.source_weight is not None and not self.source_weight > 0:
-            raise ValueError(f"source_weight must be positive, not {self.source_weight!r}.")
         rows = sample.labelled
         balanced = max(len(rows.target), 1) / max(len(rows.source), 1)
         self.source_weight_ = self.source_weight or balanced

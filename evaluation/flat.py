@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable
 from dataclasses import field
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from bayes_transfer.estimators.intake import Options
 from bayes_transfer.evaluation.problem import Problem
 from bayes_transfer.evaluation.scoring import configured
+from bayes_transfer.inference.checks import require_as_annotated
 
 
 class FlatModel(Options):
@@ -19,16 +20,15 @@ class FlatModel(Options):
     """
 
     model: Any = field(kw_only=False)
-    rows: str = field(default="target", kw_only=False)
+    rows: Literal["target", "source", "all"] = field(default="target", kw_only=False)
     domain: Hashable = "domain"
     target: Hashable = None
     new_domains: str = "error"
 
     def fit(self, X: Any, y: Any, *, domains: Any = None) -> Self:
+        require_as_annotated(self)
         problem = Problem.of(X, y, self.domain, self.target, domains, self.new_domains == "allow")
         chosen = {"target": problem.in_target, "source": ~problem.in_target, "all": True}
-        if self.rows not in chosen:
-            raise ValueError(f"rows must be one of {list(chosen)}, not {self.rows!r}.")
         # The other rows stay, unlabelled, so that every level of a feature is known.
         labels = problem.y.where(problem.labelled & chosen[self.rows])
         self.model_ = configured(self.model, domain=self.domain, target=self.target)

@@ -3,7 +3,7 @@
 It assumes that p(y | x) is the same everywhere, and that the sources cover the target's features.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from bayes_transfer.blocks.distances import median_gamma
 from bayes_transfer.evaluation.baseline import Baseline
 from bayes_transfer.evaluation.learner import Learner, Sample
+from bayes_transfer.inference.checks import Positive
 
 LANDMARKS = 200
 
@@ -29,12 +30,10 @@ class ImportanceWeighted(Baseline):
         The cap on a weight, before the weights (`weights_`) are scaled to a mean of 1.
     """
 
-    method: str = "classifier"
-    max_weight: float = 20.0
+    method: Literal["classifier", "kmm"] = "classifier"
+    max_weight: Positive = 20.0
 
     def _learn(self, sample: Sample) -> Learner:
-        if self.method not in ("classifier", "kmm"):
-            raise ValueError(f"method must be 'classifier' or 'kmm', not {self.method!r}.")
         rows = sample[sample.in_target | ~np.isnan(sample.y)]
         require_both_sides(rows, type(self).__name__)
         if self.method == "kmm":

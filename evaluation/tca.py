@@ -11,6 +11,7 @@ from bayes_transfer.blocks.distances import median_gamma
 from bayes_transfer.evaluation.baseline import Baseline
 from bayes_transfer.evaluation.importance import require_both_sides
 from bayes_transfer.evaluation.learner import Learner, Sample
+from bayes_transfer.inference.checks import Count, Positive
 
 
 class TCA(Baseline):
@@ -26,10 +27,10 @@ class TCA(Baseline):
         The components are learned from at most this many random rows of each side.
     """
 
-    n_components: int = 10
-    mu: float = 1.0
+    n_components: Count = 10
+    mu: Positive = 1.0
     kernel: str = "rbf"
-    max_rows: int = 500
+    max_rows: Count = 500
 
     def transform(self, X: Any) -> np.ndarray:
         """The standardised transfer components of each row."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayes_transfer.evaluation.baseline import Baseline
 from bayes_transfer.evaluation.learner import Learner, Sample
+from bayes_transfer.inference.checks import Count
 
 
 class TrAdaBoost(Baseline):
@@ -17,14 +18,12 @@ class TrAdaBoost(Baseline):
     Boosting makes the probabilities overconfident, so judge it by accuracy too.
     """
 
-    n_rounds: int = 20
+    n_rounds: Count = 20
 
     def _learn(self, sample: Sample) -> Learner:
         rows = sample.labelled
         if not (len(rows.source) and len(rows.target)):
             raise ValueError("TrAdaBoost needs labelled rows of both the sources and the target.")
-        if self.n_rounds < 1:
-            raise ValueError(f"n_rounds must be at least 1, not {self.n_rounds!r}.")
         source_beta = 1 / (1 + np.sqrt(2 * np.log(len(rows.source)) / self.n_rounds))
         weights = np.ones(len(rows))
         learners, votes = [], []

@@ -1,8 +1,15 @@
-"""Refuse an option that is not the kind of number that it should be."""
+"""Refuse an option that is not the kind of value that it should be.
+
+An option says what it accepts in its annotation: `Count`, `Positive`, `Probability`, `Share`,
+`Annotated[int, Between(2, 100)]` or a `Literal` of names, perhaps with `| None`.
+"""
 
 import math
+from dataclasses import dataclass, fields
+from importlib.util import find_spec
 from numbers import Integral, Real
-from typing import Any
+from types import NoneType
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 
 def require_count(value: Any, name: str, least: int = 1, most: float = math.inf) -> None:
@@ -30,3 +37,45 @@ def require_share(value: Any, name: str) -> float:
 def require_one_of(value: Any, name: str, known: Any) -> None:
     if not isinstance(value, str) or value not in known:
         raise ValueError(f"{name} must be one of {list(known)}, not {value!r}.")
+
+
+def require_jax() -> None:
+    if find_spec("jax") is None:
+        raise ImportError(
+            "backend='jax' needs JAX. Install bayes-transfer with its extra [jax]: in a clone, "
+            "pip install '.[jax]'."
+        )
+
+
+@dataclass(frozen=True)
+class Between:
+    """The whole numbers that an option accepts."""
+
+    least: int
+    most: float = math.inf
+
+    def __call__(self, value: Any, name: str) -> None:
+        require_count(value, name, self.least, self.most)
+
+
+type Count = Annotated[int, Between(1)]
+type Positive = Annotated[float, require_positive]
+type Probability = Annotated[float, require_probability]
+type Share = Annotated[float, require_share]
+
+
+def require_as_annotated(record: Any) -> None:
+    """Check each field of a dataclass whose annotation says what it accepts."""
+    for field in fields(record):
+        _require(getattr(record, field.name), field.name, field.type)
+
+
+def _require(value: Any, name: str, annotation: Any) -> None:
+    annotation = getattr(annotation, "__value__", annotation)
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        parts[1](value, name)
+    elif origin is Literal:
+        require_one_of(value, name, parts)
+    elif parts[1:] == (NoneType,) and value is not None:
+        _require(value, name, parts[0])
