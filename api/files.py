@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Hashable, Iterable
+from functools import cache
 from typing import Any
 
 import pandas as pd
@@ -73,9 +74,12 @@ def spelled_as(names: Iterable[Hashable], values: pd.Series) -> pd.Series:
     """Cells as the names that they spell, whatever those names' type and letter case."""
     exact = {str(name): name for name in pd.Index(names).tolist()}
     loose = {_folded(text): name for text, name in exact.items()}
-    return values.astype(object).map(
-        lambda cell: exact.get(str(cell), loose.get(_folded(str(cell)), cell)), na_action="ignore"
-    )
+
+    @cache
+    def spelled(cell: Hashable) -> Hashable:
+        return exact.get(str(cell), loose.get(_folded(str(cell)), cell))
+
+    return values.astype(object).map(spelled, na_action="ignore")
 
 
 def _folded(text: str) -> str:

@@ -30,8 +30,7 @@ def typed(cells: pd.DataFrame, as_text: Collection[str], decimal: str | None) ->
         for name, values in cells.items()
         if name not in as_text
     }
-    numeric = [values for values in filled.values() if _is_number(values).all()]
-    decimal = decimal or _decimal_mark(numeric)
+    decimal = decimal or _decimal_mark([each for each in filled.values() if _is_number(each).all()])
     converted = {name: _converted(values, decimal) for name, values in filled.items()}
     return pd.DataFrame(dict(cells.mask(cells == "")) | converted, cells.index)
 
@@ -57,8 +56,7 @@ def _decimal_mark(columns: list[pd.Series]) -> str:
 def _converted(values: pd.Series, decimal: str) -> pd.Series:
     is_number = _is_number(values, decimal)
     if is_number.all():
-        plain = values.str.replace(_GROUPING[decimal], "", regex=True)
-        return pd.to_numeric(plain.str.replace(decimal, ".").str.replace("−", "-"))
+        return _numbers(values, decimal)
     is_date = values.str.fullmatch(_ISO_DATE)
     if is_date.mean() >= 0.5:
         dates = pd.to_datetime(values.where(is_date), format="ISO8601", utc=True, errors="coerce")
@@ -74,6 +72,15 @@ def _converted(values: pd.Series, decimal: str) -> pd.Series:
             raise ValueError(f"{fault}. Correct it, or name the column in --categorical.")
         warnings.warn(f"{fault}, so the column is read as categories.", stacklevel=2)
     return values
+
+
+def _numbers(values: pd.Series, decimal: str) -> pd.Series:
+    plain = values.str.replace(_GROUPING[decimal], "", regex=True)
+    plain = plain.str.replace(decimal, ".").str.replace("−", "-").str.removeprefix("+")
+    if plain.str.contains("[.eE]").any():
+        return plain.astype("float64[pyarrow]").astype(float)
+    # Whole numbers may be ids, too long for a float to tell apart.
+    return pd.to_numeric(plain)
 
 
 def _cell(values: pd.Series) -> str:

@@ -106,3 +106,8 @@ def test_written_names_cannot_become_formulas():
     names = pd.Categorical(["=1+1", " @SUM(A1)", "a\r=1"])
     write_csv(pd.DataFrame({"+name": names, "value": [-1.5, 2, 3]}), file)
     assert file.getvalue() == "'+name,value\n'=1+1,-1.5\n' @SUM(A1),2.0\n\"a\n=1\",3.0\n"
+
+
+def test_long_whole_numbers_keep_every_digit(tmp_path):
+    ids = [10**18 + 1, 10**18 + 2]
+    assert read(tmp_path / "data.csv", column_of(ids))["sales"].tolist() == ids
