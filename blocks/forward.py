@@ -8,9 +8,10 @@ from `starts[i]` to `starts[i + 1]`, and may be empty.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import uint64 as unsigned
 
 from bayes_transfer.blocks.fused import FusedOp
-from bayes_transfer.blocks.kernels import inlined, kernel
+from bayes_transfer.blocks.kernels import inlined, kernel, store
 
 
 class Chains(NamedTuple):
@@ -52,26 +53,36 @@ def value_and_gradients(
     weights: np.ndarray, transitions: np.ndarray, *arrays: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`chain_likelihood` of NumPy arrays, and its gradients."""
-    chains, steps = Chains(*arrays), np.exp(transitions)
-    reverse = np.ascontiguousarray(steps.transpose(0, 2, 1))
-    value, for_weights = 0.0, np.zeros(weights.shape)
-    seen, expected = np.zeros(steps.shape), np.zeros(steps.shape)
-    for sentence in np.flatnonzero(chains.importance):
-        first, last = chains.starts[sentence], chains.starts[sentence + 1]
-        domain, importance = chains.domain_index[sentence], chains.importance[sentence]
-        scores = _scores(weights, chains, first, last, chains.barred[domain])
-        belief, emitted, log_total = _forward(scores, steps[domain])
-        _backward(belief, emitted, reverse[domain], expected[domain], importance)
-        value -= importance * log_total
-        previous = -1
-        for token in range(last - first):
-            tag = chains.tags[first + token]
-            value += importance * (scores[token, tag] + transitions[domain, previous, tag])
-            seen[domain, previous, tag] += importance
-            belief[token, tag] -= 1
-            previous = tag
-        _pull_back(belief, -importance, chains, first, for_weights)
-    return np.array(value), for_weights, seen - expected * steps
+    chains, value = Chains(*arrays), 0.0
+    for_weights, for_transitions = np.zeros(weights.shape), np.zeros(transitions.shape)
+    sentences = np.flatnonzero(chains.importance)
+    for domain in range(len(transitions)):
+        # Time grows with the square of the tags, so only the domain's own take part.
+        is_own = chains.barred[domain] == 0
+        own, place = np.append(np.flatnonzero(is_own), -1), np.cumsum(is_own) - 1
+        n_tags = len(own) - 1
+        steps, pairs = np.empty((n_tags + 1, n_tags)), np.zeros((n_tags + 1, n_tags))
+        for i, j in np.ndindex(steps.shape):
+            steps[i, j] = np.exp(transitions[domain, own[i], own[j]])
+        for sentence in sentences[chains.domain_index[sentences] == domain]:
+            first, last = chains.starts[sentence], chains.starts[sentence + 1]
+            importance, previous = chains.importance[sentence], -1
+            scores = _scores(weights, chains, first, last, place)
+            belief, emitted, log_total = _forward(scores, steps)
+            slopes = _backward(belief, emitted, steps)
+            _add_pairs(belief, emitted, importance, pairs)
+            value -= importance * log_total
+            for token in range(last - first):
+                tag = chains.tags[first + token]
+                along = scores[token, place[tag]] + transitions[domain, previous, tag]
+                value += importance * along
+                for_transitions[domain, previous, tag] += importance
+                slopes[token, place[tag]] -= 1
+                previous = tag
+            _pull_back(slopes, -importance, chains, first, place, for_weights)
+        for i, j in np.ndindex(steps.shape):
+            for_transitions[domain, own[i], own[j]] -= pairs[i, j] * steps[i, j]
+    return np.array(value), for_weights, for_transitions
 
 
 class ChainLikelihood(FusedOp):
@@ -86,26 +97,28 @@ def marginals(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each token's probability of each tag, and each sentence's log Σ_paths exp(score)."""
     steps = np.exp(transitions)
-    reverse, unused = np.ascontiguousarray(steps.T), np.zeros(steps.shape)
     proba, log_totals = np.empty(scores.shape), np.empty(len(starts) - 1)
     for sentence in range(len(log_totals)):
         tokens = slice(starts[sentence], starts[sentence + 1])
         belief, emitted, log_totals[sentence] = _forward(scores[tokens], steps)
-        _backward(belief, emitted, reverse, unused, 0.0)
-        proba[tokens] = belief
+        store(proba[tokens], _backward(belief, emitted, steps))
     return proba, log_totals
 
 
 @kernel
 def best_paths(scores: np.ndarray, transitions: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """Each token's tag on its sentence's path of highest score, by Viterbi's algorithm."""
-    best, tags = scores.copy(), np.empty(len(scores), np.int64)
+    tags, n_tags = np.empty(len(scores), np.int64), scores.shape[1]
+    best = np.full(scores.shape, -np.inf)
     for sentence in np.flatnonzero(starts[1:] > starts[:-1]):
         first, last = starts[sentence], starts[sentence + 1]
-        best[first] += transitions[-1]
+        store(best[first], scores[first] + transitions[-1])
         for token in range(first + 1, last):
-            for tag in range(scores.shape[1]):
-                best[token, tag] += (best[token - 1] + transitions[:-1, tag]).max()
+            for previous in np.flatnonzero(best[token - 1] > -np.inf):
+                so_far = best[token - 1, previous]
+                for tag in range(n_tags):
+                    through = so_far + transitions[previous, tag] + scores[token, tag]
+                    best[token, tag] = max(best[token, tag], through)
         tags[last - 1] = best[last - 1].argmax()
         for token in range(last - 2, first - 1, -1):
             tags[token] = (best[token] + transitions[:-1, tags[token + 1]]).argmax()
@@ -132,78 +145,83 @@ def drawn_paths(
 def _forward(scores: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     """p(tag | tokens so far); exp(scores), scaled as those are; and the log of the paths' total."""
     n_tokens, n_tags = scores.shape
-    belief, emitted, log_total = np.zeros(scores.shape), np.zeros(scores.shape), 0.0
+    belief, emitted, log_total = np.empty(scores.shape), np.empty(scores.shape), 0.0
     for token in range(n_tokens):
-        for previous in range(n_tags + 1):
-            share = _before(belief, token, previous)
-            if share > 0:
-                for tag in range(n_tags):
-                    belief[token, tag] += share * steps[previous, tag]
-        top, total = scores[token].max(), 0.0
+        if token:
+            np.dot(belief[token - 1], steps[:-1], belief[token])
+        else:
+            store(belief[0], steps[-1])
+        top, total = -np.inf, 0.0
         for tag in range(n_tags):
-            if scores[token, tag] > -np.inf:
-                emitted[token, tag] = np.exp(scores[token, tag] - top)
+            top = max(top, scores[token, tag])
+        for tag in range(n_tags):
+            emitted[token, tag] = np.exp(scores[token, tag] - top)
             total += belief[token, tag] * emitted[token, tag]
         for tag in range(n_tags):
-            emitted[token, tag] /= total
+            emitted[token, tag] *= 1 / total
             belief[token, tag] *= emitted[token, tag]
         log_total += top + np.log(total)
     return belief, emitted, log_total
 
 
 @kernel
-def _backward(
-    belief: np.ndarray, emitted: np.ndarray, reverse: np.ndarray, pairs: np.ndarray, weight: float
-) -> None:
-    """Make `belief` the marginals, and add to `pairs` each transition's count over its step."""
-    n_tokens, n_tags = belief.shape
-    future, arriving = np.ones(n_tags), np.empty(n_tags)
-    for token in range(n_tokens - 1, -1, -1):
-        for tag in range(n_tags):
-            arriving[tag] = emitted[token, tag] * future[tag]
-            belief[token, tag] *= future[tag]
-            future[tag] = 0
-        for tag in range(n_tags):
-            share = arriving[tag]
-            if share > 0:
-                for previous in range(n_tags):
-                    future[previous] += share * reverse[tag, previous]
-        for previous in range(n_tags + 1):
-            share = weight * _before(belief, token, previous)
-            if share > 0:
-                for tag in range(n_tags):
-                    pairs[previous, tag] += share * arriving[tag]
+def _backward(belief: np.ndarray, emitted: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """The marginals. `emitted` is multiplied by the weight of all that follows each tag."""
+    proba, future = np.empty(belief.shape), np.ones(belief.shape[1])
+    for token in range(len(belief) - 1, -1, -1):
+        for tag in range(len(future)):
+            emitted[token, tag] *= future[tag]
+            proba[token, tag] = belief[token, tag] * future[tag]
+        np.dot(steps[:-1], emitted[token], future)
+    return proba
 
 
-@inlined
-def _before(belief: np.ndarray, token: int, previous: int) -> float:
-    """The belief in the tag before a token. One more than the last tag stands for the start."""
-    if token == 0 or previous == belief.shape[1]:
-        return 1.0 if token == 0 and previous == belief.shape[1] else 0.0
-    return belief[token - 1, previous]
+@kernel
+def _add_pairs(belief: np.ndarray, emitted: np.ndarray, weight: float, pairs: np.ndarray) -> None:
+    """After `_backward`, add each transition's expected count, divided by its step."""
+    if not len(belief):
+        return
+    within = belief[:-1].T @ emitted[1:]
+    for tag in range(len(within)):
+        pairs[-1, tag] += weight * emitted[0, tag]
+        for following in range(len(within)):
+            pairs[tag, following] += weight * within[tag, following]
 
 
 @kernel
 def _scores(
-    weights: np.ndarray, chains: Chains, first: int, last: int, barred: np.ndarray
+    weights: np.ndarray, chains: Chains, first: int, last: int, place: np.ndarray
 ) -> np.ndarray:
-    scores = np.empty((last - first, len(barred)))
+    """Tokens × the domain's own tags, among which each tag has its `place`."""
+    scores = np.zeros((last - first, place[-1] + 1))
     for token in range(first, last):
-        for tag in range(len(barred)):
-            scores[token - first, tag] = barred[tag]
+        own = scores[token - first]
         for entry in range(chains.feature_starts[token], chains.feature_starts[token + 1]):
             row, value = chains.feature_rows[entry], chains.feature_values[entry]
-            for cell in range(chains.weight_starts[row], chains.weight_starts[row + 1]):
-                scores[token - first, chains.weight_tags[cell]] += value * weights[cell]
+            for cell in _cells(chains.weight_starts, row):
+                own[unsigned(place[unsigned(chains.weight_tags[cell])])] += value * weights[cell]
     return scores
 
 
 @kernel
 def _pull_back(
-    slopes: np.ndarray, factor: float, chains: Chains, first: int, for_weights: np.ndarray
+    slopes: np.ndarray,
+    factor: float,
+    chains: Chains,
+    first: int,
+    place: np.ndarray,
+    for_weights: np.ndarray,
 ) -> None:
     for token in range(first, first + len(slopes)):
+        own = slopes[token - first]
         for entry in range(chains.feature_starts[token], chains.feature_starts[token + 1]):
             row, value = chains.feature_rows[entry], factor * chains.feature_values[entry]
-            for cell in range(chains.weight_starts[row], chains.weight_starts[row + 1]):
-                for_weights[cell] += value * slopes[token - first, chains.weight_tags[cell]]
+            for cell in _cells(chains.weight_starts, row):
+                tag = unsigned(place[unsigned(chains.weight_tags[cell])])
+                for_weights[cell] += value * own[tag]
+
+
+@inlined
+def _cells(starts: np.ndarray, row: int) -> range:
+    """Unsigned positions spare numba its check for negative ones."""
+    return range(unsigned(starts[row]), unsigned(starts[row + 1]))

@@ -2,15 +2,18 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
+from bayes_transfer.estimators.arviz_groups import thinned
 from bayes_transfer.estimators.base import TransferEstimator
 from bayes_transfer.estimators.frames import Rows, is_frame
 from bayes_transfer.estimators.report import TransferReport
-from bayes_transfer.estimators.verdict import Evidence, report_evidence
+from bayes_transfer.estimators.verdict import ASK_FOR_ONE, Evidence, report_evidence
 
 
 class SentenceEstimator(TransferEstimator):
@@ -25,6 +28,7 @@ class SentenceEstimator(TransferEstimator):
     tokens: Hashable = "tokens"
 
     data_kind = "sequences"
+    _prediction_draws: ClassVar[int]
 
     def _evidence(self, target: int, sources: Mapping[Hashable, int]) -> Evidence:
         """What the target's held-out sentences say of the sources, whose positions are given."""
@@ -36,6 +40,10 @@ class SentenceEstimator(TransferEstimator):
 
     def _notes(self) -> tuple[str, ...]:
         return ()
+
+    @cached_property
+    def _few_draws(self) -> xr.Dataset:
+        return thinned(self.idata_, self._prediction_draws)["posterior"].to_dataset()
 
     def _training_rows(self, X: Any, y: Any, domains: Any) -> Rows:
         return super()._training_rows(self._as_frame(X), _cells(y), domains)
@@ -52,10 +60,7 @@ class SentenceEstimator(TransferEstimator):
     def _report(self, target: int | None) -> TransferReport:
         shares, names = self._shares(), self.domains_.tolist()
         if target is None:
-            summary = (
-                f"Each of the {len(names):,} domains borrows from the others. For the evidence on "
-                "one, call transfer_report(target=...)."
-            )
+            summary = f"Each of the {len(names):,} domains borrows from the others. {ASK_FOR_ONE}"
             return TransferReport(None, summary, tables={"Reliance on what is shared": shares})
         with_rows = np.unique(self._training_data("This report").domain)
         sources = {names[each]: int(each) for each in with_rows if each != target}

@@ -1,45 +1,44 @@
 """The base of the language models: everything that follows from draws of `a`, `b` and `lam`."""
 
-from collections.abc import Hashable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
-from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from bayes_transfer.blocks.backoff import OWN, SHARED, Counts, next_token
 from bayes_transfer.estimators import plots
-from bayes_transfer.estimators.arviz_groups import thinned
+from bayes_transfer.estimators.frames import Rows, in_blocks
 from bayes_transfer.estimators.sequences.language_evidence import language_evidence
 from bayes_transfer.estimators.sequences.language_input import LanguageInput, Text
 from bayes_transfer.estimators.sequences.ngrams import Grams
 from bayes_transfer.estimators.verdict import Evidence
 
-# The posterior is narrow, so a few draws carry it.
-_PREDICTION_DRAWS = 16
-_NUMBERS_AT_ONCE = 50_000
+_SENTENCES_AT_ONCE, _WORDS_AT_ONCE = 1000, 2**20
 
 
 class LanguageModel(LanguageInput):
     """Base of the models that give the probability of a token from those before it."""
 
+    # The posterior is narrow, so a few draws carry it.
+    _prediction_draws = 16
+
     def predict_proba(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """The probability that each of `vocabulary_` comes next after each row's tokens."""
-        return np.vstack(list(self._next_words(X, domains)))
+        return self._of_next_words(X, domains, lambda proba: proba)
 
     def predict(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """The likeliest token to come next, other than "<unk>". "</s>" ends the sentence."""
-        best = [1 + block[:, 1:].argmax(axis=1) for block in self._next_words(X, domains)]
-        return self.vocabulary_[np.concatenate(best)]
+        best = self._of_next_words(X, domains, lambda proba: 1 + proba[:, 1:].argmax(axis=1))
+        return self.vocabulary_[best]
 
     def log_density(self, X: Any, y: Any = None, *, domains: Any = None) -> np.ndarray:
         """The log probability of each sentence, its end included."""
-        grams = self._read(X, domains)
-        return np.bincount(grams.sentence, self._log_proba(grams))
+        return self._logs_and_lengths(X, domains)[:, 0]
 
     def perplexity(self, X: Any, *, domains: Any = None) -> float:
         """Per token, counting each end and each "<unk>". Compare it only over one vocabulary."""
@@ -47,7 +46,8 @@ class LanguageModel(LanguageInput):
 
     def score(self, X: Any, y: Any = None, *, domains: Any = None) -> float:
         """The log probability per token: minus the log of `perplexity`."""
-        return float(self._log_proba(self._read(X, domains)).mean())
+        log_proba, n_tokens = self._logs_and_lengths(X, domains).sum(axis=0)
+        return float(log_proba / n_tokens)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw how much each domain backs off to the shared model, at each order."""
@@ -55,28 +55,34 @@ class LanguageModel(LanguageInput):
         label = "weight of the shared model, 1 − λ"
         return plots.heat_map(self._shares(), ax, title="Reliance on what is shared", label=label)
 
-    def _read(self, X: Any, domains: Any) -> Grams:
-        rows = self._new_rows(X, None, domains)
+    def _read(self, rows: Rows) -> Grams:
         return self._grams(self._words(rows), rows.domain.clip(max=len(self.domains_)))
 
-    def _log_proba(self, grams: Grams) -> np.ndarray:
-        blocks = (grams[part] for part in gen_batches(len(grams), _NUMBERS_AT_ONCE))
-        proba = [self._mean_proba(self._tables.counts(each), each.domain) for each in blocks]
-        return np.log(np.concatenate(proba))
+    def _logs_and_lengths(self, X: Any, domains: Any) -> np.ndarray:
+        def of_block(rows: Rows) -> np.ndarray:
+            grams = self._read(rows)
+            logs = np.log(self._mean_proba(self._tables.counts(grams), grams.domain))
+            return np.column_stack([np.bincount(grams.sentence, logs), np.bincount(grams.sentence)])
 
-    def _next_words(self, X: Any, domains: Any) -> Iterator[np.ndarray]:
-        grams = self._read(X, domains)
-        ends = grams[np.diff(grams.sentence, append=-1) != 0]
-        for part in gen_batches(len(ends), 1 + _NUMBERS_AT_ONCE // len(self.vocabulary_)):
-            counts = self._tables.counts_of_every_word(ends[part])
-            yield self._mean_proba(counts, ends.domain[part, None])
+        return in_blocks(of_block, self._new_rows(X, None, domains), _SENTENCES_AT_ONCE)
+
+    def _of_next_words(
+        self, X: Any, domains: Any, kept: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """What is `kept` of rows × words of probabilities."""
+
+        def of_block(rows: Rows) -> np.ndarray:
+            grams = self._read(rows)
+            ends = grams[np.diff(grams.sentence, append=-1) != 0]
+            proba = partial(self._mean_proba, domain=ends.domain[:, None])
+            return kept(self._tables.of_every_word(ends, proba))
+
+        rows = self._new_rows(X, None, domains)
+        size = min(_SENTENCES_AT_ONCE, 1 + _WORDS_AT_ONCE // len(self.vocabulary_))
+        return in_blocks(of_block, rows, size)
 
     def _mean_proba(self, counts: Counts, domain: np.ndarray) -> np.ndarray:
         return np.mean(list(self._proba(counts, domain, self._few_draws)), axis=0)
-
-    @cached_property
-    def _few_draws(self) -> xr.Dataset:
-        return thinned(self.idata_, _PREDICTION_DRAWS)["posterior"].to_dataset()
 
     def _proba(self, counts: Counts, domain: np.ndarray, draws: xr.Dataset) -> Iterator[np.ndarray]:
         for a, b, lam in self._parameters(draws, domain):

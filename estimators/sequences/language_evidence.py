@@ -1,14 +1,13 @@
 """Whether sources help a language model: held-out sentences under tables with and without them."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
 
 import numpy as np
 from scipy import optimize
 from scipy.special import expit
 
 from bayes_transfer.blocks.backoff import Counts, next_token
-from bayes_transfer.estimators.held_out import cross_validated, held_out_evidence
+from bayes_transfer.estimators.held_out import cross_validated, held_out_evidence, no_evidence
 from bayes_transfer.estimators.sequences.ngrams import Grams, held_out_counts
 from bayes_transfer.estimators.verdict import Evidence
 
@@ -29,16 +28,14 @@ def language_evidence(
     sentence = np.unique(grams.sentence[scored], return_inverse=True)[1]
     n_sentences = len(np.unique(sentence))
     if n_sentences < 2 or not sources:
-        none = np.empty(0)
-        return held_out_evidence(n_sentences, none, none, dict.fromkeys(sources, none))
+        return no_evidence(n_sentences, sources)
 
     def logs(lent: np.ndarray, shuffled: bool = False) -> np.ndarray:
-        words, kept = grams.words.copy(), lent | ~is_source
+        kept = lent | ~is_source
+        part = grams[kept]
         if shuffled:
-            words[lent, -1] = rng.permutation(words[lent, -1])
-        counts = held_out_counts(
-            replace(grams, words=words)[kept], scored[kept], n_words, min_count
-        )
+            part.token[lent[kept]] = rng.permutation(grams.token[lent])
+        counts = held_out_counts(part, scored[kept], n_words, min_count)
         return _cross_fitted(np.array(counts), sentence, n_words)
 
     together = logs(is_source)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -60,10 +61,8 @@ class LanguageInput(SentenceEstimator):
         return np.bincount(words.row[words.values == 0], minlength=len(words))
 
     def _encode(self, rows: Rows) -> Text:
-        require_count(self.order, "order")
+        require_count(self.order, "order", most=MAX_ORDER)
         require_count(self.min_count, "min_count")
-        if self.order > MAX_ORDER:
-            raise ValueError(f"order must be at most {MAX_ORDER}, not {self.order}.")
         self._learn_vocabulary(read_tokens(rows.X, self.tokens))
         words = self._words(rows)
         grams = self._grams(words, rows.domain)
@@ -105,8 +104,11 @@ class LanguageInput(SentenceEstimator):
 
     def _words(self, rows: Rows) -> Ragged:
         tokens = read_tokens(rows.X, self.tokens)
-        found = pd.Index(self.vocabulary_).get_indexer(tokens.values)
-        return Ragged(found.clip(min=0), tokens.starts)
+        return Ragged(self._word_index.get_indexer(tokens.values).clip(min=0), tokens.starts)
+
+    @cached_property
+    def _word_index(self) -> pd.Index:
+        return pd.Index(self.vocabulary_, dtype=object)
 
     def _grams(self, words: Ragged, domain: np.ndarray) -> Grams:
         """Each token, and each sentence's end. One more than the last word stands for the start."""

@@ -1,8 +1,9 @@
 """Tokens with their contexts, and the Kneser-Ney counts of them that a language model keeps."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -70,7 +71,14 @@ class NgramTables:
     @classmethod
     def of(cls, grams: Grams, n_words: int, min_count: int) -> Self:
         """Count, and list the single words and what occurs in at least `min_count` sentences."""
-        cells = pd.concat([_cells(each, n_words, min_count) for each in (grams, grams.pooled())])
+        every = np.ones(len(grams), dtype=bool)
+        cells = pd.concat(
+            pd.DataFrame(
+                {"context": each.keys[each.context], "word": level.token[each.example]}
+            ).assign(count=count, listed=listed)
+            for level in (grams, grams.pooled())
+            for each, count, listed in _counted(_numbered(level, n_words), every, min_count)
+        )
         kept = cells[cells["listed"]]
         row, contexts = pd.factorize(kept["context"], sort=True)
         listed = sparse.csr_matrix(
@@ -89,11 +97,22 @@ class NgramTables:
         words = np.broadcast_to(grams.token, rows.shape)
         return self._counts(self.listed[rows.ravel(), words.ravel()].A1.reshape(rows.shape), rows)
 
-    def counts_of_every_word(self, grams: Grams) -> Counts:
-        """Like `counts`, with a last axis for each word that might stand in the token's place."""
+    def of_every_word(self, grams: Grams, proba: Callable[[Counts], np.ndarray]) -> np.ndarray:
+        """Tokens × words: the `proba` of each word that might stand in the token's place.
+
+        In each of a token's contexts, a word gains so much for being listed and so much for each
+        count. So `proba` is asked only about words with a count of 0, 1 or 2 in one of them.
+        """
         rows = self.rows(grams)
-        words = self.listed[rows.ravel()].toarray().reshape(*rows.shape, -1)
-        return self._counts(words, rows[..., None])
+        imagined = np.kron([0, 1, 2], np.eye(2 * grams.order)).reshape(2, grams.order, 1, -1)
+        none, once, twice = np.split(proba(self._counts(imagined, rows[..., None])), 3, axis=1)
+        per_count, for_listing = twice - once, 2 * once - twice - none
+        found = np.repeat(none[:, :1], self.listed.shape[1], axis=1)
+        for at, contexts in enumerate(rows.reshape(-1, len(grams))):
+            cells = self.listed[contexts].tocoo()
+            gains = for_listing[cells.row, at] + per_count[cells.row, at] * cells.data
+            found[cells.row, cells.col] += gains
+        return found
 
     def draw(self, rows: np.ndarray, a: Any, b: Any, rng: np.random.Generator) -> np.ndarray:
         """A word after each of these contexts, or -1 where it is left to the context's base."""
@@ -109,11 +128,8 @@ class NgramTables:
         return np.append(0, self.listed.data.cumsum())
 
     def _counts(self, word: np.ndarray, rows: np.ndarray) -> Counts:
-        first, last, total = (
-            self.listed.indptr[rows],
-            self.listed.indptr[rows + 1],
-            self.totals[rows],
-        )
+        first, last = self.listed.indptr[rows], self.listed.indptr[rows + 1]
+        total = self.totals[rows]
         unlisted = total - (self._ladder[last] - self._ladder[first])
         return Counts(*(each.astype(float) for each in (word, total, last - first, unlisted)))
 
@@ -122,23 +138,63 @@ def held_out_counts(grams: Grams, scored: np.ndarray, n_words: int, min_count: i
     """The counts of the `scored` tokens, from tables that lack their fold of those sentences."""
     fold = np.where(scored, pd.factorize(np.where(scored, grams.sentence, -1))[0] % FOLDS, -1)
     found = np.zeros((len(Counts._fields), 2, grams.order, scored.sum()))
-    for each in np.unique(fold[scored]):
-        if (fold != each).any():
-            tables = NgramTables.of(grams[fold != each], n_words, min_count)
-            found[..., fold[scored] == each] = tables.counts(grams[fold == each])
+    for level, own in enumerate((grams, grams.pooled())):
+        numbered = _numbered(own, n_words)
+        for left_out in np.unique(fold[scored]):
+            held = fold == left_out
+            for each, count, listed in _counted(numbered, ~held, min_count):
+                gram = each.gram[held]
+                total, types, unlisted = (
+                    np.bincount(each.context, part)[each.context[gram]]
+                    for part in (count, listed, count * ~listed)
+                )
+                # The tables would lack a context after which no word is listed.
+                parts = np.array([count[gram] * listed[gram], total, types, unlisted]) * (types > 0)
+                found[:, level, each.length, held[scored]] = parts
     return Counts(*found)
 
 
-def _cells(grams: Grams, n_words: int, min_count: int) -> pd.DataFrame:
-    """Every n-gram's count: of tokens at the top order, and of longer n-grams below it."""
-    tables, customers = [], np.arange(len(grams))
-    for length, keys in reversed(list(enumerate(grams.contexts()))):
-        gram = pd.factorize(pd.factorize(keys)[0] * n_words + grams.token)[0]
-        n_sentences = np.bincount(pd.unique(grams.sentence * len(grams) + gram) % len(grams))
-        count = np.bincount(gram[customers])
-        # One token of each n-gram goes on to the shorter context.
-        customers = np.empty_like(count)
-        customers[gram] = np.arange(len(grams))
-        cells = {"context": keys[customers], "word": grams.token[customers], "count": count}
-        tables.append(pd.DataFrame(cells).assign(listed=(n_sentences >= min_count) | (length == 0)))
-    return pd.concat(tables)
+class _Numbered(NamedTuple):
+    """The n-grams whose contexts have one `length`.
+
+    Attributes
+    ----------
+    gram, is_first
+        For each token: its n-gram, and whether its sentence has not had that before.
+    context, example
+        For each n-gram: the position of its context in `keys`, and one of its tokens.
+    """
+
+    length: int
+    gram: np.ndarray
+    is_first: np.ndarray
+    context: np.ndarray
+    example: np.ndarray
+    keys: np.ndarray
+
+
+def _numbered(grams: Grams, n_words: int) -> list[_Numbered]:
+    found = []
+    for length, of_token in enumerate(grams.contexts()):
+        context, keys = pd.factorize(of_token)
+        gram, distinct = pd.factorize(context * n_words + grams.token)
+        is_first = ~pd.Index(grams.sentence * len(grams) + gram).duplicated()
+        example = np.empty_like(distinct)
+        example[gram] = np.arange(len(grams))
+        found.append(_Numbered(length, gram, is_first, context[example], example, keys))
+    return found
+
+
+def _counted(
+    numbered: list[_Numbered], kept: np.ndarray, min_count: int
+) -> Iterator[tuple[_Numbered, np.ndarray, np.ndarray]]:
+    """Every n-gram's count in the `kept` sentences, and whether it is listed.
+
+    The longest count their tokens, and each shorter one the different n-grams that end in it.
+    """
+    customers = kept
+    for each in reversed(numbered):
+        count = np.bincount(each.gram[customers], minlength=len(each.example))
+        n_sentences = np.bincount(each.gram[kept & each.is_first], minlength=len(count))
+        yield each, count, n_sentences >= (min_count if each.length else 1)
+        customers = each.example[count > 0]

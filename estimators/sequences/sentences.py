@@ -1,8 +1,8 @@
 """Cells that hold a sequence, as one flat array and the place where each row's part starts."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +22,7 @@ class Ragged:
     starts: np.ndarray
 
     @classmethod
-    def read(cls, cells: pd.Series, what: str) -> Self:
+    def read(cls, cells: Iterable[Any], what: str) -> Self:
         """Lists, or strings of items separated by spaces. A missing cell is an empty row."""
         rows = [_items(cell, what) for cell in cells]
         starts = np.cumsum([0, *map(len, rows)])
@@ -56,9 +56,9 @@ class Ragged:
         inside = (self.starts[row] <= place) & (place < self.starts[row + 1])
         return np.where(inside, self.values.take(place, mode="clip"), beyond)
 
-    def split(self, values: np.ndarray) -> list[np.ndarray]:
+    def split(self, values: np.ndarray) -> np.ndarray:
         """An array with an entry for each value, as one array for each row."""
-        return np.split(values, self.starts[1:-1])
+        return np.fromiter((values[first:last] for first, last in pairwise(self.starts)), object)
 
     def blocks(self, domain: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         """A domain and some of its rows, few enough to work on at once, until all have come."""
@@ -73,6 +73,10 @@ def read_tokens(X: Table, name: Hashable) -> Ragged:
     if (missing := pd.isna(tokens.values)).any():
         raise ValueError(f"Column {name!r} lacks a token in row {tokens.row[missing.argmax()]}.")
     return Ragged(np.frompyfunc(str, 1, 1)(tokens.values), tokens.starts)
+
+
+def lengths(cells: Iterable[Any], what: str) -> np.ndarray:
+    return np.array([len(_items(cell, what)) for cell in cells])
 
 
 def require_same_lengths(items: Ragged, tokens: Ragged, what: str, optional: bool = False) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from bayes_transfer.blocks.forward import Chains, marginals
@@ -36,8 +37,7 @@ class Tagged:
         self, pairs: sparse.csr_matrix, weights: np.ndarray, allowed: np.ndarray
     ) -> np.ndarray:
         """Tokens × tags, given a weight for each of the `pairs`."""
-        table = sparse.csr_matrix((weights, pairs.indices, pairs.indptr), pairs.shape)
-        return self.features @ table.toarray() + np.where(allowed, 0, -np.inf)
+        return self.features @ weight_table(pairs, weights) + np.where(allowed, 0, -np.inf)
 
     def chains(
         self, pairs: sparse.csr_matrix, allowed: np.ndarray
@@ -48,7 +48,7 @@ class Tagged:
         """
         features, n_features = self.features, self.features.shape[1]
         entry_domain = np.repeat(self.domain[self.tags.row], np.diff(features.indptr))
-        keys, rows = np.unique(entry_domain * n_features + features.indices, return_inverse=True)
+        rows, keys = pd.factorize(entry_domain * n_features + features.indices, sort=True)
         row_domain, row_feature = np.divmod(keys, n_features)
         cells = Ragged(np.arange(pairs.nnz), pairs.indptr)[row_feature]
         kept = allowed[row_domain[cells.row], pairs.indices[cells.values]]
@@ -89,6 +89,11 @@ class Tagged:
         while True:
             for batch in np.array_split(rng.permutation(rows), n_batches):
                 yield batch, n_batches
+
+
+def weight_table(pairs: sparse.csr_matrix, weights: np.ndarray) -> np.ndarray:
+    """Features × tags, from a weight for each of the `pairs`."""
+    return sparse.csr_matrix((weights, pairs.indices, pairs.indptr), pairs.shape).toarray()
 
 
 def log_probabilities(scores: np.ndarray, transitions: np.ndarray, tags: Ragged) -> np.ndarray:

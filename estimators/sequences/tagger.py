@@ -1,6 +1,7 @@
 """The base of the models that give each token a tag, from scores along a linear chain."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -8,23 +9,23 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
-from scipy import sparse
 from scipy.special import log_softmax, softmax
 from sklearn.utils.validation import check_is_fitted
 
 from bayes_transfer.blocks.forward import best_paths, drawn_paths, marginals
 from bayes_transfer.estimators import plots
-from bayes_transfer.estimators.arviz_groups import thinned
+from bayes_transfer.estimators.frames import Rows, in_blocks
 from bayes_transfer.estimators.sequences.features import BIAS
-from bayes_transfer.estimators.sequences.sentences import Ragged
-from bayes_transfer.estimators.sequences.tagged import Tagged, log_probabilities
+from bayes_transfer.estimators.sequences.sentences import Ragged, lengths
+from bayes_transfer.estimators.sequences.tagged import Tagged, log_probabilities, weight_table
 from bayes_transfer.estimators.sequences.tagger_evidence import METHOD, Refits
 from bayes_transfer.estimators.sequences.tagging_input import TaggingInput
 from bayes_transfer.estimators.verdict import Evidence
+from bayes_transfer.inference.draws import log_mean_exp
 from bayes_transfer.inference.limits import require_memory
 
 START = "(start)"
-PREDICTION_DRAWS = 200
+_SENTENCES_AT_ONCE = 4000
 
 type Weights = tuple[np.ndarray, np.ndarray]
 
@@ -42,49 +43,39 @@ class Scored(NamedTuple):
 class Tagger(TaggingInput):
     """Base of the taggers. They supply `_weights`."""
 
+    _prediction_draws = 200
+
     def predict(self, X: Any, *, domains: Any = None) -> list[np.ndarray]:
         """For each sentence, the tags of the Viterbi path under the posterior mean weights."""
-        data = self._read(self._new_rows(X, None, domains))
-        return data.tags.split(self.tags_[self._best_tags(data)])
+        return self._in_blocks(self._best_tags, self._new_rows(X, None, domains)).tolist()
 
     def predict_proba(self, X: Any, *, domains: Any = None) -> list[np.ndarray]:
         """For each sentence, its tokens' marginal probabilities, one column for each of `tags_`."""
-        data = self._read(self._new_rows(X, None, domains))
-        proba = np.zeros((len(data.tags.values), len(self.tags_)))
-        for block in self._scored(data, self._drawn(self._thinned())):
-            proba[block.places] += marginals(*block.lattice)[0]
-        proba /= proba.sum(axis=1, keepdims=True)
-        return data.tags.split(proba)
+        return self._in_blocks(self._marginals, self._new_rows(X, None, domains)).tolist()
 
     def log_density(self, X: Any, y: Any, *, domains: Any = None) -> np.ndarray:
         """The log posterior predictive probability of each sentence's tags; NaN if it has none.
 
         It is -inf if the model does not know one of them, or the sentence's domain lacks it.
         """
-        labelled, data = self._read_labelled(self._new_rows(X, y, domains))
-        draws, total = self._thinned(), np.full(len(data.domain), -np.inf)
-        for block in self._scored(data, self._drawn(draws)):
-            logs = log_probabilities(*block.lattice[:2], block.tags)
-            total[block.rows] = np.logaddexp(total[block.rows], logs)
-        density = np.full(len(labelled), np.nan)
-        density[labelled] = total - np.log(draws.sizes["chain"] * draws.sizes["draw"])
-        return density
+        rows = self._require_tags(self._new_rows(X, y, domains))
+        return np.where(lengths(rows.y, "y") > 0, self._in_blocks(self._log_density, rows), np.nan)
 
     def score(self, X: Any, y: Any, *, domains: Any = None) -> float:
         """The share of the labelled tokens that `predict` tags correctly."""
-        _, data = self._read_labelled(self._new_rows(X, y, domains))
-        return float(np.mean(self._best_tags(data) == data.tags.values))
+        rows = self._require_tags(self._new_rows(X, y, domains))
+        if not (n_labelled := lengths(rows.y, "y").sum()):
+            raise ValueError("y has no tagged sentence.")
+        return float(self._in_blocks(self._n_right, rows).sum() / n_labelled)
 
     def weights(self, domain: Hashable = None) -> pd.DataFrame:
         """A domain's posterior mean weights, by default the target's, as features × tags.
 
         Those of a feature with numeric values are per unit of it.
         """
-        weights, pairs = self._mean_weights(self._chosen(domain))[0][0], self._pairs
-        table = sparse.csr_matrix((weights, pairs.indices, pairs.indptr), pairs.shape).toarray()
-        return pd.DataFrame(
-            table / self._units[:, None], self.features_.rename("feature"), self.tags_
-        )
+        table = weight_table(self._pairs, self._mean_weights(self._chosen(domain))[0][0])
+        features = self.features_.rename("feature")
+        return pd.DataFrame(table / self._units[:, None], features, self.tags_)
 
     def transitions(self, domain: Hashable = None) -> pd.DataFrame:
         """A domain's posterior mean transition scores, centred, as previous tag × tag."""
@@ -124,11 +115,37 @@ class Tagger(TaggingInput):
         skipped = f"{self._n_unlabelled:,} sentences without tags were skipped."
         return (METHOD, skipped) if self._n_unlabelled else (METHOD,)
 
-    def _thinned(self) -> xr.Dataset:
-        return thinned(self.idata_, PREDICTION_DRAWS)["posterior"].to_dataset()
+    def _in_blocks(self, answer: Callable[[Tagged], np.ndarray], rows: Rows) -> np.ndarray:
+        return in_blocks(lambda block: answer(self._read(block)), rows, _SENTENCES_AT_ONCE)
+
+    def _best_tags(self, data: Tagged) -> np.ndarray:
+        return data.tags.split(self.tags_[self._best_paths(data)])
+
+    def _n_right(self, data: Tagged) -> np.ndarray:
+        right = self._best_paths(data) == data.tags.values
+        return np.bincount(data.tags.row[right], minlength=len(data.tags))
+
+    def _best_paths(self, data: Tagged) -> np.ndarray:
+        tags = np.empty(len(data.tags.values), dtype=int)
+        for block in self._scored(data, self._mean_weights):
+            tags[block.places] = best_paths(*block.lattice)
+        return tags
+
+    def _marginals(self, data: Tagged) -> np.ndarray:
+        proba = np.zeros((len(data.tags.values), len(self.tags_)))
+        for block in self._scored(data, self._drawn(self._few_draws)):
+            proba[block.places] += marginals(*block.lattice)[0]
+        return data.tags.split(proba / proba.sum(axis=1, keepdims=True))
+
+    def _log_density(self, data: Tagged) -> np.ndarray:
+        draws = self._few_draws
+        logs = np.empty((draws.sizes["chain"] * draws.sizes["draw"], len(data.tags)))
+        for block in self._scored(data, self._drawn(draws)):
+            logs[block.draw, block.rows] = log_probabilities(*block.lattice[:2], block.tags)
+        return log_mean_exp(logs)
 
     def _mean_weights(self, domain: int) -> Weights:
-        weights, transitions = self._weights(self._thinned(), domain, None)
+        weights, transitions = self._weights(self._few_draws, domain, None)
         return weights.mean(axis=0, keepdims=True), transitions.mean(axis=0, keepdims=True)
 
     def _drawn(self, draws: xr.Dataset) -> Callable[[int], Weights]:
@@ -142,12 +159,6 @@ class Tagger(TaggingInput):
             for draw, (weights, transitions) in enumerate(zip(*weights_of(domain), strict=True)):
                 scores = part.scores(self._pairs, weights, self._allowed[domain])
                 yield Scored(draw, rows, places, part.tags, (scores, transitions, part.tags.starts))
-
-    def _best_tags(self, data: Tagged) -> np.ndarray:
-        tags = np.empty(len(data.tags.values), dtype=int)
-        for block in self._scored(data, self._mean_weights):
-            tags[block.places] = best_paths(*block.lattice)
-        return tags
 
     def _observed(self, data: Tagged) -> np.ndarray:
         return data.tags.values
@@ -167,6 +178,9 @@ class Tagger(TaggingInput):
             return drawn_paths(*block.lattice, rng.random(len(block.places)))
 
         return self._for_each_token(data, draws, drawn, int)
+
+    def _resimulate(self, data: Tagged, draw: xr.Dataset, rng: np.random.Generator) -> Tagged:
+        return replace(data, tags=replace(data.tags, values=self._replicate(data, draw, rng)[0, 0]))
 
     def _for_each_token(
         self, data: Tagged, draws: xr.Dataset, of_block: Callable[[Scored], np.ndarray], dtype: type

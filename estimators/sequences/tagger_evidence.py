@@ -12,7 +12,7 @@ import numpy as np
 from scipy import optimize, sparse
 
 from bayes_transfer.blocks.forward import value_and_gradients
-from bayes_transfer.estimators.held_out import held_out_evidence
+from bayes_transfer.estimators.held_out import held_out_evidence, no_evidence
 from bayes_transfer.estimators.sequences.tagged import Tagged, log_probabilities
 from bayes_transfer.estimators.verdict import Evidence
 
@@ -40,8 +40,7 @@ class Refits:
         """What the held-out sentences of the target say of `sources`, given by name."""
         own = rng.permutation(np.flatnonzero(self.data.domain == target))
         if not (len(own) and sources):
-            none = np.empty(0)
-            return held_out_evidence(len(own), none, none, dict.fromkeys(sources, none))
+            return no_evidence(len(own), sources)
         lent = [self._mode(self._sample(each, rng), each, self._zero) for each in sources.values()]
         from_all = np.sum(lent, axis=0) / np.count_nonzero(lent, axis=0).clip(min=1)
         held_out = partial(self._held_out, own, target)
@@ -73,15 +72,12 @@ class Refits:
         is_large = self.data.tags.lengths[rows].sum() > _TARGET_TOKENS
         fold, logs = np.arange(len(rows)) % _FOLDS, []
         for each in np.unique(fold)[: 1 if is_large else None]:
-            point, part = (
-                self._mode(rows[fold != each], domain, prior),
-                self.data[rows[fold == each]],
-            )
+            point = self._mode(rows[fold != each], domain, prior)
             weights, transitions = np.split(point, [self.pairs.nnz])
+            part = self.data[rows[fold == each]]
             scores = part.scores(self.pairs, weights, self.allowed[domain])
-            logs.append(
-                log_probabilities(scores, transitions.reshape(-1, scores.shape[1]), part.tags)
-            )
+            transitions = transitions.reshape(-1, scores.shape[1])
+            logs.append(log_probabilities(scores, transitions, part.tags))
         return np.concatenate(logs)
 
     def _mode(self, rows: np.ndarray, domain: int, prior: np.ndarray) -> np.ndarray:

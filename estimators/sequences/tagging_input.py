@@ -49,18 +49,25 @@ class TaggingInput(SentenceEstimator):
     def _encode(self, rows: Rows) -> Tagged:
         require_count(self.max_features, "max_features")
         self._featuriser = Featuriser.of(self.features, self.feature_columns, self.feature_groups)
-        labelled, X, tokens, tags = self._labelled(rows)
-        self._n_unlabelled, domain = len(rows) - len(tokens), rows.domain[labelled]
+        tokens, tags = self._tokens_and_tags(self._require_tags(rows))
+        labelled = np.flatnonzero(tags.lengths)
+        if not len(labelled):
+            raise ValueError("y has no tagged sentence.")
+        self._n_unlabelled = len(rows) - len(labelled)
+        tokens, tags, domain = tokens[labelled], tags[labelled], rows.domain[labelled]
         self._learn_tags(pd.Series(tags.values))
-        self._learn_features(*self._featuriser(X, tokens), domain[tokens.row])
-        data = self._read_labelled(rows)[1]
+        names, values = self._featuriser(rows.X.iloc[labelled], tokens)
+        self._learn_features(names, values, domain[tokens.row])
+        data = Tagged(self._known(names, values), self._positions(tags, tokens), domain)
         if not (allowed := self._allowed[domain[tags.row], data.tags.values]).all():
             first = allowed.argmin()
             raise ValueError(
                 f"y has the tag {tags.values[first]!r} in the domain "
                 f"{self.domains_.tolist()[domain[tags.row[first]]]!r}, which tag_sets rules out."
             )
-        self._pairs = data.pairs(len(self.tags_), complete=self._complete_features())
+        # These features have a weight for every tag, seen with it or not.
+        complete = kinds_of(self.features_).isin([BIAS, GROUP])
+        self._pairs = data.pairs(len(self.tags_), complete)
         return data
 
     def _learn_tags(self, seen: pd.Series) -> None:
@@ -77,9 +84,8 @@ class TaggingInput(SentenceEstimator):
         for name, own in sets.items():
             if own.empty:
                 raise ValueError(f"tag_sets leaves the domain {name!r} without any tag.")
-            self._allowed[domain_positions(self.domains_, pd.Series([name]), False, "tag_sets")] = (
-                tags.isin(own)
-            )
+            position = domain_positions(self.domains_, pd.Series([name]), False, "tag_sets")
+            self._allowed[position] = tags.isin(own)
 
     def _learn_features(
         self, names: pd.Index, values: sparse.csr_matrix, domain: np.ndarray
@@ -98,47 +104,45 @@ class TaggingInput(SentenceEstimator):
         self.features_ = names[kept]
         self._units = abs(values).max(axis=0).toarray()[0, kept]
 
-    def _complete_features(self) -> np.ndarray:
-        """The features that have a weight for every tag, seen with it or not."""
-        return kinds_of(self.features_).isin([BIAS, GROUP])
-
     def _read(self, rows: Rows) -> Tagged:
-        """Sentences to be tagged."""
+        """Sentences to be tagged or scored. A tag that is unknown, or not given, is -1."""
+        tokens, tags = self._tokens_and_tags(rows)
+        features = self._known(*self._featuriser(rows.X, tokens))
+        domain = rows.domain.clip(max=len(self.domains_))
+        return Tagged(features, self._positions(tags, tokens), domain)
+
+    def _tokens_and_tags(self, rows: Rows) -> tuple[Ragged, Ragged]:
         tokens = read_tokens(rows.X, self.tokens)
-        no_tags = Ragged(np.full(len(tokens.values), -1), tokens.starts)
-        return self._tagged(rows.X, tokens, no_tags, rows.domain)
-
-    def _read_labelled(self, rows: Rows) -> tuple[np.ndarray, Tagged]:
-        """Which sentences have tags, and those sentences. An unknown tag is -1."""
-        labelled, X, tokens, tags = self._labelled(rows)
-        found = positions(pd.Index(self.tags_), pd.Series(tags.values), "y")
-        return labelled, self._tagged(X, tokens, Ragged(found, tags.starts), rows.domain[labelled])
-
-    def _labelled(self, rows: Rows) -> tuple[np.ndarray, Any, Ragged, Ragged]:
-        if rows.y is None:
-            raise ValueError(f"{type(self).__name__} needs y, the tags of each sentence.")
-        tokens, tags = read_tokens(rows.X, self.tokens), Ragged.read(rows.y, "y")
+        tags = Ragged.read([()] * len(rows) if rows.y is None else rows.y, "y")
         require_same_lengths(tags, tokens, "y", optional=True)
         if (missing := pd.isna(tags.values)).any():
             raise ValueError(f"y tags only some tokens of row {tags.row[missing.argmax()]}.")
-        if not (labelled := tags.lengths > 0).any():
-            raise ValueError("y has no tagged sentence.")
-        chosen = np.flatnonzero(labelled)
-        return labelled, rows.X[labelled], tokens[chosen], tags[chosen]
+        return tokens, tags
 
-    def _tagged(self, X: Any, tokens: Ragged, tags: Ragged, domain: np.ndarray) -> Tagged:
-        names, values = self._featuriser(X, tokens)
+    def _positions(self, tags: Ragged, tokens: Ragged) -> Ragged:
+        found = np.full(len(tokens.values), -1)
+        given = tokens.places(np.flatnonzero(tags.lengths))
+        found[given] = positions(pd.Index(self.tags_), pd.Series(tags.values), "y")
+        return Ragged(found, tokens.starts)
+
+    def _known(self, names: pd.Index, values: sparse.csr_matrix) -> sparse.csr_matrix:
+        """Tokens × `features_`, in their units."""
         place = self.features_.get_indexer(names)
         known = np.flatnonzero(place >= 0)
         cells = (1 / self._units[place[known]], (known, place[known]))
         features = values @ sparse.csr_matrix(cells, (len(names), len(self.features_)))
-        return Tagged(features.sorted_indices(), tags, domain.clip(max=len(self.domains_)))
+        return features.sorted_indices()
+
+    def _require_tags(self, rows: Rows) -> Rows:
+        if rows.y is None:
+            raise ValueError(f"{type(self).__name__} needs y, the tags of each sentence.")
+        return rows
 
     def _prior_outcome(self, X: Any) -> np.ndarray:
         if self.tag_sets:
             raise ValueError("With tag_sets, sample_prior needs y as well.")
         tokens = read_tokens(as_table(self._as_frame(X)), self.tokens)
-        return np.fromiter(tokens.split(np.arange(len(tokens.values)) % 2), object)
+        return tokens.split(np.arange(len(tokens.values)) % 2)
 
     def _prior_outcomes(self, data: Tagged, draws: int) -> np.ndarray:
         return self.tags_[super()._prior_outcomes(data, draws)]

@@ -37,6 +37,7 @@ from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.sequences.features import kinds_of
 from bayes_transfer.estimators.sequences.tagged import Tagged
 from bayes_transfer.estimators.sequences.tagger import START, Tagger, Weights
+from bayes_transfer.inference.draws import flat_values
 from bayes_transfer.inference.settings import ADVI, NUTS, Settings
 from bayes_transfer.inference.structure import Structure
 
@@ -152,7 +153,7 @@ class HierarchicalCRF(Tagger):
         return share.transpose("domain", "kind").to_pandas()
 
     def _weights(self, draws: xr.Dataset, domain: int, rng: np.random.Generator | None) -> Weights:
-        at = {name: each.to_numpy().reshape(-1, *each.shape[2:]) for name, each in draws.items()}
+        at = flat_values(draws)
         sigma, spread = LEAST_SHARED_SD + at["sigma"], at["spread"]
         noise = np.zeros if rng is None else rng.standard_normal
         own, departure = noise(at["W_raw"].shape), noise(at["T_raw"].shape)

@@ -6,7 +6,7 @@ import pytest
 
 import bayes_transfer as bt
 from bayes_transfer.blocks.backoff import next_token
-from bayes_transfer.estimators.sequences.ngrams import NgramTables
+from bayes_transfer.estimators.sequences.ngrams import FOLDS, NgramTables, held_out_counts
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_transfer.InferenceWarning")
 SPLIT = bt.DoublyHierarchicalLM.simulate(random_state=0)
@@ -39,7 +39,7 @@ def kneser_ney(counts, gram, discount, n_words):
 @pytest.mark.parametrize(("lam", "domains"), [(1, [2]), (0, [0, 1, 2])])
 def test_its_limits_are_interpolated_kneser_ney(lam, domains, model):
     grams, n_words = model._training.grams, len(model.vocabulary_)
-    asked = model._read(SPLIT.X_test[:10], None)
+    asked = model._read(model._new_rows(SPLIT.X_test[:10]))
     found = NgramTables.of(grams, n_words, min_count=1).counts(asked)
     if lam == 0:  # Without text of its own, a domain has the shared model.
         found = found._make(np.array(found) * [[[0]], [[1]]])
@@ -48,6 +48,17 @@ def test_its_limits_are_interpolated_kneser_ney(lam, domains, model):
         next_token(found, 0.7, 1e-12, [lam] * 3, 1 / n_words, 3),
         [kneser_ney(counts, tuple(gram), 0.7, n_words) for gram in asked.words],
     )
+
+
+@pytest.mark.parametrize("min_count", [1, 2])
+def test_held_out_counts_are_those_of_tables_without_the_fold(min_count, model):
+    grams, sizes = model._training.grams, (len(model.vocabulary_), min_count)
+    scored = grams.sentence < 23
+    found = np.array(held_out_counts(grams, scored, *sizes))
+    for fold in range(FOLDS):
+        held = scored & (grams.sentence % FOLDS == fold)
+        expected = NgramTables.of(grams[~held], *sizes).counts(grams[held])
+        np.testing.assert_array_equal(found[..., held[scored]], expected)
 
 
 @pytest.mark.parametrize("domain", ["target", "source 1"])
@@ -90,7 +101,7 @@ def test_nothing_that_only_one_sentence_has_is_kept():
     assert "4711" not in safe.vocabulary_
     assert "4711" in whole.vocabulary_
     for model, is_listed in ((safe, False), (whole, True)):
-        counts = model._tables.counts(model._read(sentences(secret), None))
+        counts = model._tables.counts(model._read(model._new_rows(sentences(secret))))
         assert ((counts.word[:, 1:, 1:-1] > 0) == is_listed).all()
 
 
@@ -116,7 +127,7 @@ def test_a_given_vocabulary_is_used():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"order": 7}, "at most 6"),
+        ({"order": 7}, "from 1 to 6"),
         ({"min_count": 0}, "min_count"),
         ({"vocabulary": "words"}, "list of words"),
         ({"X": sentences("all words differ", domain="target")}, "min_count=2 sentences"),
