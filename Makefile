@@ -4,17 +4,27 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 CANDIDATES := $(or $(PYTHON),python3.12 python3.13 python3.14 python3 python \
 	$(wildcard $(HOME)/.pyenv/versions/3.*/bin/python))
 PACKAGES := evaluation models estimators inference blocks datasets
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+PYTEST = pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
-.PHONY: demo test test-slow lint types docs notebooks lab bench results calibrate clean
+.PHONY: demo test test-slow test-lowest lint types docs notebooks lab bench bench-peers bench-calls bench-large results calibrate clean
 
 demo: .venv/has-data
 	$(BIN)/bayes-transfer demo
 
 test: .venv/has-test
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	$(ONE_THREAD) $(BIN)/$(PYTEST)
 
 test-slow:
 	$(MAKE) test ARGS="-m slow $(ARGS)"
+
+# The tests again, in an environment of their own, with each library at the oldest version allowed.
+test-lowest: | $(BIN)/pip
+	$(BIN)/python -m venv --clear build/lowest
+	grep -oE '[A-Za-z0-9-]+(\[[a-z,]+\])?>=[0-9.]+' pyproject.toml \
+		| sed -E 's/(\[.*\])?>=/==/' > build/lowest/constraints.txt
+	build/lowest/bin/pip install --quiet --constraint build/lowest/constraints.txt --editable ".[test]"
+	$(ONE_THREAD) build/lowest/bin/$(PYTEST)
 
 lint: .venv/has-test
 	$(BIN)/ruff check .
@@ -36,8 +46,16 @@ notebooks: .venv/has-notebooks .venv/has-embeddings
 lab: .venv/has-notebooks
 	$(BIN)/jupyter lab notebooks
 
-bench: .venv/has-bench
+bench: bench-peers bench-calls bench-large
+
+bench-peers: .venv/has-bench
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+bench-calls: .venv/has-bench
+	$(BIN)/python -m benchmarks.calls $(ARGS)
+
+bench-large: .venv/has-bench
+	$(BIN)/python -m benchmarks.large $(ARGS)
 
 results: .venv/has-bench
 	$(BIN)/python -m benchmarks.results $(ARGS)

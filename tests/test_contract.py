@@ -111,6 +111,16 @@ def test_its_docstring_explains_every_option(name):
 
 
 @every_model
+def test_a_senseless_number_is_refused_by_the_name_of_its_option(name):
+    split = simulated(name)
+    for option, default in getattr(bt, name)().get_params().items():
+        if type(default) in (int, float):
+            for value in (-1, np.nan, "many"):
+                with pytest.raises(ValueError, match=option):
+                    unfitted(name, **{option: value}).build(split.X, split.y)
+
+
+@every_model
 def test_it_is_a_pymc_model_before_fitting(name):
     split, model = simulated(name), unfitted(name)
     assert "pm.Model(" in model.model_code()

@@ -8,11 +8,13 @@ build/calls.csv; the calls that cost more than their fit, or outgrow their input
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 import bayes_transfer as bt
+from benchmarks.calls import command_line
 from benchmarks.calls.timing import measure
 from benchmarks.speed.harness import isolated
 
@@ -39,7 +41,7 @@ def ranked(table: pd.DataFrame) -> pd.DataFrame:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=list(bt.catalogue().index))
+    parser.add_argument("models", nargs="*", default=[*bt.catalogue().index, command_line.NAME])
     parser.add_argument("--scales", type=int, nargs="+", default=[1, 10])
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--default-engine", action="store_true", help="skip the other engines")
@@ -48,8 +50,9 @@ def main() -> None:
     options.output.parent.mkdir(exist_ok=True)
     rows = []
     for name in options.models:
-        settings = (name, sorted(options.scales), options.seed, not options.default_engine)
-        own = isolated(measure, *settings, cores=1)
+        job = partial(measure, name, engines=not options.default_engine)
+        job = command_line.measure if name == command_line.NAME else job
+        own = isolated(job, sorted(options.scales), options.seed, cores=1)
         shown = pd.DataFrame(own).pivot_table(["seconds", "MB"], "call", "rows", sort=False)
         print(f"\n{name}\n{shown.round(2).to_string()}", flush=True)
         rows += own

@@ -62,7 +62,8 @@ def _calls(kind: Any, split: TransferSplit, engines: bool) -> Calls:
         outcome = [] if split.y_test is None else [split.y_test]
         yield "log_density", partial(model.log_density, split.X_test, *outcome)
     if hasattr(model, "recommend"):
-        yield "recommend", partial(model.recommend, split.X_test["user"].iloc[0])
+        chooser = split.X_test.filter(["user", "author"]).iloc[0, 0]
+        yield "recommend", partial(model.recommend, chooser)
     yield "report", lambda: str(model.transfer_report())
     yield "plot", lambda: (model.plot().figure.canvas.draw(), plt.close("all"))
     with tempfile.TemporaryDirectory() as folder:

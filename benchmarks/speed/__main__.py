@@ -1,4 +1,4 @@
-"""Time every family of models beside its peers: `make bench ARGS="topics --cores 1 --seeds 3"`."""
+"""Time each family of models beside its peers: `make bench-peers ARGS="topics --cores 1"`."""
 
 import argparse
 import importlib
