@@ -72,7 +72,7 @@ def _as_numba(op: FusedOp, node: Apply, **kwargs: Any) -> tuple[Any, int]:
 @graph_rewriter
 def _load_jax_forms(graph: Any) -> None:
     """A rewrite that changes nothing. It puts off importing JAX until PyTensor compiles for it."""
-    importlib.import_module("bayes_transfer.blocks.jax_forms")
+    importlib.import_module("bayes_transfer.blocks.jax_forms.ops")
 
 
 optdb.register("bayes_transfer_jax_forms", _load_jax_forms, "jax", position=100)

@@ -7,7 +7,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bayes_transfer.inference.density import Density
+from bayes_transfer.inference.density import Density, density_for
 from bayes_transfer.inference.draws import Draws, as_dataset
 from bayes_transfer.inference.limits import require_memory
 from bayes_transfer.inference.progress import progress_bar
@@ -26,14 +26,16 @@ def run(
     model: pm.Model, settings: ADVI, structure: Structure, rng: np.random.Generator, progress: bool
 ) -> Draws:
     with progress_bar("Compiling", None, progress):
-        density = Density(model)
+        density = density_for(model, settings.backend)
         start = density.start(structure, rng, jitter=0.1)
     require_memory(
         3 * 8 * settings.draws * density.size,
         f"{settings.draws:,} ADVI draws of {density.size:,} parameters",
         "Ask for fewer draws, or choose another engine.",
     )
-    batches = structure.minibatches(rng) if structure.minibatches else itertools.repeat({})
+    # JAX holds the data as constants, so it takes every row at every step.
+    minibatches = structure.minibatches if settings.backend == "numba" else None
+    batches = minibatches(rng) if minibatches else itertools.repeat({})
     ascent = _Ascent(density, start, batches, rng)
     average, bounds, converged = ascent.state.copy(), np.empty(0), False
     with progress_bar("ADVI", settings.steps, progress) as show:

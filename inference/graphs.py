@@ -3,10 +3,12 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+import joblib
+import numpy as np
 import pymc as pm
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
-from pytensor.graph.traversal import toposort
+from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.tensor.random.type import RandomType
 
 
@@ -39,15 +41,33 @@ def graph_signature(outputs: Sequence[Any]) -> tuple[Hashable, list[Any]]:
     data = []
 
     def number(variable: Any) -> int:
-        if variable not in numbers:
-            numbers[variable] = len(numbers)
-            steps.append(variable.signature() if isinstance(variable, Constant) else variable.type)
-            if isinstance(variable, SharedVariable) and not isinstance(variable.type, RandomType):
+        # Clones of a shared variable have one container, and so are the same data.
+        identity = variable.container if _is_data(variable) else variable
+        if identity not in numbers:
+            numbers[identity] = len(numbers)
+            steps.append((variable.type, _contents(variable)))
+            if _is_data(variable):
                 data.append(variable)
-        return numbers[variable]
+        return numbers[identity]
 
     for node in toposort(outputs):
         steps.append((node.op, *map(number, node.inputs)))
         steps.append(tuple(map(number, node.outputs)))
     steps.append(tuple(map(number, outputs)))
     return tuple(steps), data
+
+
+def data_variables(outputs: Sequence[Any]) -> list[Any]:
+    return [each for each in graph_inputs(outputs) if _is_data(each)]
+
+
+def _is_data(variable: Any) -> bool:
+    return isinstance(variable, SharedVariable) and not isinstance(variable.type, RandomType)
+
+
+def _contents(variable: Any) -> Hashable:
+    # PyTensor's own signature misses a shuffle in place, and small changes to a sparse matrix.
+    if not isinstance(variable, Constant) or variable.data is None:
+        return None
+    data = variable.data
+    return data.tobytes() if isinstance(data, np.ndarray | np.generic) else joblib.hash(data)

@@ -1,6 +1,7 @@
 """NUTS, by nutpie."""
 
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import joblib
@@ -8,8 +9,9 @@ import numpy as np
 import nutpie
 import pymc as pm
 from nutpie.compile_pymc import CompiledPyMCModel
+from nutpie.compiled_pyfunc import from_pyfunc
 
-from bayes_transfer.inference.density import Density
+from bayes_transfer.inference.density import Density, density_for
 from bayes_transfer.inference.draws import Draws, as_dataset
 from bayes_transfer.inference.limits import require_memory
 from bayes_transfer.inference.native import argument_table
@@ -24,7 +26,7 @@ def run(
     model: pm.Model, settings: NUTS, structure: Structure, rng: np.random.Generator, progress: bool
 ) -> Draws:
     with progress_bar("Compiling", None, progress):
-        density = Density(model)
+        density = density_for(model, settings.backend)
         # This reports a hopeless model in plain words, and compiles for the data's types.
         density.start(structure, rng, jitter=1)
     total = settings.chains * (settings.tune + settings.draws)
@@ -33,9 +35,17 @@ def run(
         f"{total:,} NUTS draws of {density.size:,} parameters",
         "Ask for fewer draws, or choose another engine.",
     )
+    # Chains start in threads of their own, and a PyTensor function serves one caller at a time.
+    lock = threading.Lock()
+
+    def start(seed: int) -> np.ndarray:
+        with lock:
+            return density.start(structure, np.random.default_rng(seed), jitter=1)
+
+    as_nutpie_model = _through_python if settings.backend == "jax" else _through_c
     with progress_bar("NUTS", total, progress) as show:
         sampler = nutpie.sample(
-            _as_nutpie_model(density, structure),
+            as_nutpie_model(density, start),
             draws=settings.draws,
             tune=settings.tune,
             chains=settings.chains,
@@ -60,16 +70,22 @@ def run(
     )
 
 
-def _as_nutpie_model(density: Density, structure: Structure) -> Any:
+def _through_python(density: Density, start: Callable[[int], np.ndarray]) -> Any:
     """A nutpie model whose one variable is the unconstrained point."""
+    return from_pyfunc(
+        ndim=density.size,
+        make_logp_fn=lambda: density,
+        make_expand_fn=lambda *seeds_and_chain: lambda point: {"point": point},
+        expanded_dtypes=[np.dtype("float64")],
+        expanded_shapes=[(density.size,)],
+        expanded_names=["point"],
+        make_initial_point_fn=start,
+    )
+
+
+def _through_c(density: Density, start: Callable[[int], np.ndarray]) -> Any:
+    """The same for a numba density, which nutpie can then call without the GIL."""
     callbacks = density.program.callbacks
-    # Chains start in threads of their own, and a PyTensor function serves one caller at a time.
-    lock = threading.Lock()
-
-    def start(seed: int) -> np.ndarray:
-        with lock:
-            return density.start(structure, np.random.default_rng(seed), jitter=1)
-
     return CompiledPyMCModel(
         compiled_logp_func=callbacks.logp,
         compiled_expand_func=callbacks.expand,

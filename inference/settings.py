@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from bayes_transfer.inference.checks import require_count, require_probability
+from bayes_transfer.inference.checks import require_count, require_one_of, require_probability
 
 
 @dataclass(frozen=True)
@@ -17,12 +17,17 @@ class Settings:
             if (value := getattr(self, name)) is not None:
                 require_count(value, name)
 
+    def _require_backend(self) -> None:
+        # Whether JAX is installed matters only to a fit: a saved model must load without it.
+        require_one_of(vars(self)["backend"], "backend", ("numba", "jax"))
+
 
 @dataclass(frozen=True)
 class NUTS(Settings):
     """The No-U-Turn sampler: `tune` warm-up draws, then `draws` kept ones, in each chain.
 
-    A draw takes at most 2 ** `max_depth` steps.
+    A draw takes at most 2 ** `max_depth` steps. With `backend="jax"`, JAX computes the gradients,
+    on a GPU if it finds one.
     """
 
     name: ClassVar[str] = "nuts"
@@ -31,22 +36,29 @@ class NUTS(Settings):
     chains: int = 4
     target_accept: float = 0.85
     max_depth: int = 10
+    backend: str = "numba"
 
     def __post_init__(self) -> None:
         self._require_counts("draws", "tune", "chains", "max_depth")
         require_probability(self.target_accept, "target_accept")
+        self._require_backend()
 
 
 @dataclass(frozen=True)
 class ADVI(Settings):
-    """Mean-field variational inference: at most `steps` gradient steps, then `draws` draws."""
+    """Mean-field variational inference: at most `steps` gradient steps, then `draws` draws.
+
+    `backend` is as for NUTS.
+    """
 
     name: ClassVar[str] = "advi"
     steps: int = 20_000
     draws: int = 1000
+    backend: str = "numba"
 
     def __post_init__(self) -> None:
         self._require_counts("steps", "draws")
+        self._require_backend()
 
 
 @dataclass(frozen=True)
