@@ -1,9 +1,12 @@
 """What a user may set on each engine."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
-from bayes_transfer.inference.checks import require_count, require_one_of, require_probability
+from bayes_transfer.inference.checks import Count, Probability, require_as_annotated
+
+# Whether JAX is installed matters only to a fit: a saved model must load without it.
+type Backend = Literal["numba", "jax"]
 
 
 @dataclass(frozen=True)
@@ -12,14 +15,8 @@ class Settings:
 
     name: ClassVar[str]
 
-    def _require_counts(self, *names: str) -> None:
-        for name in names:
-            if (value := getattr(self, name)) is not None:
-                require_count(value, name)
-
-    def _require_backend(self) -> None:
-        # Whether JAX is installed matters only to a fit: a saved model must load without it.
-        require_one_of(vars(self)["backend"], "backend", ("numba", "jax"))
+    def __post_init__(self) -> None:
+        require_as_annotated(self)
 
 
 @dataclass(frozen=True)
@@ -31,17 +28,12 @@ class NUTS(Settings):
     """
 
     name: ClassVar[str] = "nuts"
-    draws: int = 1000
-    tune: int = 500
-    chains: int = 4
-    target_accept: float = 0.85
-    max_depth: int = 10
-    backend: str = "numba"
-
-    def __post_init__(self) -> None:
-        self._require_counts("draws", "tune", "chains", "max_depth")
-        require_probability(self.target_accept, "target_accept")
-        self._require_backend()
+    draws: Count = 1000
+    tune: Count = 500
+    chains: Count = 4
+    target_accept: Probability = 0.85
+    max_depth: Count = 10
+    backend: Backend = "numba"
 
 
 @dataclass(frozen=True)
@@ -52,13 +44,9 @@ class ADVI(Settings):
     """
 
     name: ClassVar[str] = "advi"
-    steps: int = 20_000
-    draws: int = 1000
-    backend: str = "numba"
-
-    def __post_init__(self) -> None:
-        self._require_counts("steps", "draws")
-        self._require_backend()
+    steps: Count = 20_000
+    draws: Count = 1000
+    backend: Backend = "numba"
 
 
 @dataclass(frozen=True)
@@ -70,14 +58,10 @@ class CVB(Settings):
     """
 
     name: ClassVar[str] = "cvb"
-    sweeps: int = 1000
-    tolerance: float = 0.002
-    batch_size: int | None = None
-    draws: int | None = None
-
-    def __post_init__(self) -> None:
-        self._require_counts("sweeps", "batch_size", "draws")
-        require_probability(self.tolerance, "tolerance")
+    sweeps: Count = 1000
+    tolerance: Probability = 0.002
+    batch_size: Count | None = None
+    draws: Count | None = None
 
 
 @dataclass(frozen=True)
@@ -88,11 +72,8 @@ class Gibbs(Settings):
     """
 
     name: ClassVar[str] = "gibbs"
-    sweeps: int | None = None
-    chains: int = 2
-
-    def __post_init__(self) -> None:
-        self._require_counts("sweeps", "chains")
+    sweeps: Count | None = None
+    chains: Count = 2
 
 
 ENGINES: dict[str, type[Settings]] = {kind.name: kind for kind in (NUTS, ADVI, CVB, Gibbs)}

@@ -124,7 +124,8 @@ from bayes_transfer.blocks.admixture import admixture
 with pm.Model() as model:
     pm.Potential("words", admixture(pm.Dirichlet("theta", [[1, 1]]), [[1, 0], [0, 1]], [[3, 1]]))
 bt.fit_model(model)
-assert "jaxlib" not in sys.modules
+# ArviZ may load JAX by itself, so look for what we would load with it.
+assert not {"pytensor.link.jax.dispatch", "bayes_transfer.blocks.jax_forms"} & set(sys.modules)
 bt.fit_model(model, bt.NUTS(backend="jax"))
 import jax
 assert jax.numpy.ones(1).dtype == "float32"

@@ -1,18 +1,23 @@
+import gc
 import os
 import signal
 import threading
 import warnings
+import weakref
 
 import arviz as az
 import joblib
 import numpy as np
 import preliz as pz
 import pymc as pm
+import pytensor.sparse
 import pytest
+from scipy import sparse
 
 import bayes_transfer as bt
 from bayes_transfer.inference.density import Density
 from bayes_transfer.inference.priors import describe_priors, draw_prior, with_priors
+from bayes_transfer.inference.structure import Structure
 
 
 def group_means(values, prior_sd=2.0):
@@ -74,6 +79,66 @@ def test_new_data_and_settings_reuse_the_compiled_code():
     first = Density(group_means(sample((3, 5))))
     assert Density(group_means(sample((7, 2)), prior_sd=0.3)).program is first.program
     assert Density(funnel()).program is not first.program
+
+
+def test_a_constant_shuffled_in_place_is_another_graph():
+    values = np.array([1.0, 2.0, 3.0])
+
+    def program():
+        with pm.Model() as model:
+            pm.Normal("x", values)
+        return Density(model).program
+
+    first = program()
+    values[:] = values[::-1].copy()
+    assert program() is not first
+
+
+def test_sparse_constants_that_differ_slightly_are_different_graphs():
+    def program(entry):
+        matrix = pytensor.sparse.as_sparse_variable(sparse.csr_matrix([[entry]]))
+        with pm.Model() as model:
+            pm.Potential("p", pytensor.sparse.dot(matrix, pm.Normal("x", shape=(1, 1))).sum())
+        return Density(model).program
+
+    assert program(1e-8) is program(1e-8)
+    assert program(1e-8) is not program(5e-8)
+
+
+def test_compiled_code_does_not_keep_the_data_alive():
+    with pm.Model() as model:
+        pm.Laplace("kept", pm.Data("centre", np.zeros(5)), 1)
+    values = weakref.ref(model["centre"].get_value(borrow=True))
+    Density(model)
+    del model
+    gc.collect()
+    assert values() is None
+
+
+def test_data_that_only_a_custom_logp_reads_are_used():
+    with pm.Model() as model:
+        centre = pm.Data("centre", 1.0)
+        pm.CustomDist("x", logp=lambda value: -((value - centre) ** 2))
+    assert Density(model)(np.zeros(1))[0] == -1
+    model.set_data("centre", 3.0)
+    assert Density(model)(np.zeros(1))[0] == -9
+
+
+def test_a_start_drawn_from_the_prior_does_not_depend_on_earlier_fits():
+    with pm.Model() as model:
+        pm.Normal("x", initval="prior")
+    first, second = (
+        Density(model).start(Structure(), np.random.default_rng(0), jitter=1) for _ in range(2)
+    )
+    assert first == second
+
+
+@pytest.mark.parametrize("check_bounds", [True, False])
+def test_bounds_are_checked_as_the_model_says_whatever_block_is_open(check_bounds):
+    with pm.Model(check_bounds=check_bounds) as model:
+        pm.Normal("x", sigma=pm.Data("sd", -1.0))
+    with pm.Model(check_bounds=not check_bounds):
+        assert np.isneginf(Density(model)(np.zeros(1))[0]) == check_bounds
 
 
 def test_the_compiled_density_is_pymcs():
