@@ -1,31 +1,46 @@
 """What earlier corpora's topics say of a new one's: which match, and which words go together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
+from bayes_transfer.blocks.ranking import best_columns
+
 N_TOP_WORDS = 15
 # As many source topics are matched to each target topic as there are sources, and at least these.
 _FEWEST_MATCHES = 3
 
 
-def mine_pairs(
-    topics: np.ndarray, earlier: Sequence[np.ndarray], counts: sparse.csr_matrix, support: int
-) -> pd.DataFrame:
-    """Pairs among the top words of at least `support` of the `earlier` topics nearest each topic.
+def compare_topics(
+    topics: np.ndarray, earlier: Iterable[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """What the `earlier` corpora's topics, read one corpus at a time, say of each of `topics`.
+
+    First comes the mean of its one-to-one matches, or with none a uniform topic. Second come the
+    top words of the earlier topics that are nearest it, as topics × neighbours × ranks.
+    """
+    total, top, divergences = np.zeros(topics.shape), [], []
+    for each in earlier:
+        top.append(best_columns(each, N_TOP_WORDS))
+        divergences.append(symmetrised_kl(topics, each))
+        total += each[linear_sum_assignment(divergences[-1])[1]]
+    if not top:
+        return total + 1 / topics.shape[1], np.zeros((len(topics), 0, 0), int)
+    nearest = best_columns(-np.hstack(divergences), max(len(top), _FEWEST_MATCHES))
+    return total / len(top), np.vstack(top)[nearest]
+
+
+def mine_pairs(words: np.ndarray, counts: sparse.csr_matrix, support: int) -> pd.DataFrame:
+    """Pairs that `support` of a topic's neighbours have, in topics × neighbours × top `words`.
 
     Each has its `topic`, `word` and `partner` as positions, in both orders, its `support`, and
     its pointwise mutual information `pmi` over the documents in `counts`, which must be positive.
     """
-    pool = np.vstack([topics[:0], *earlier])
-    top = np.argsort(-pool, axis=1, kind="stable")[:, :N_TOP_WORDS]
-    nearest = np.argsort(symmetrised_kl(topics, pool), axis=1, kind="stable")
-    words = top[nearest[:, : max(len(earlier), _FEWEST_MATCHES)]]
     cells = np.broadcast_arrays(
-        np.arange(len(topics))[:, None, None, None], words[..., :, None], words[..., None, :]
+        np.arange(len(words))[:, None, None, None], words[..., :, None], words[..., None, :]
     )
     pairs = pd.DataFrame(np.reshape(cells, (3, -1)).T, columns=["topic", "word", "partner"])
     pairs = pairs.groupby(["topic", "word", "partner"]).size().reset_index(name="support")
@@ -34,12 +49,6 @@ def mine_pairs(
     pairs = pairs[pairs["pmi"] > 0].reset_index(drop=True)
     # They are saved with the model, and can outnumber its parameters.
     return pairs.apply(pd.to_numeric, downcast="integer").astype({"pmi": "float32"})
-
-
-def matched_topics(topics: np.ndarray, earlier: Sequence[np.ndarray]) -> np.ndarray:
-    """For each topic, the mean of its one-to-one matches in the `earlier` corpora; else uniform."""
-    matches = [each[linear_sum_assignment(symmetrised_kl(topics, each))[1]] for each in earlier]
-    return np.mean(matches, axis=0) if matches else np.full(topics.shape, 1 / topics.shape[1])
 
 
 def symmetrised_kl(p: np.ndarray, q: np.ndarray) -> np.ndarray:

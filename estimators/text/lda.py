@@ -34,11 +34,18 @@ def lda(
 
 
 def fit_lda(
-    counts: sparse.csr_matrix, n_topics: int, alpha: float, eta: float, rng: np.random.Generator
+    counts: sparse.csr_matrix,
+    n_topics: int,
+    alpha: float,
+    eta: float,
+    rng: np.random.Generator,
+    restart: bool = True,
 ) -> dict[str, np.ndarray]:
     """The posterior means of `theta` and `phi` after a short fit, or the likeliest of a few."""
     model, cells = lda(counts, range(counts.shape[1]), n_topics, alpha, eta), counts.tocoo()
-    n_starts = np.clip(_RESTART_BUDGET // (1 + counts.nnz * n_topics), 1, _MOST_STARTS)
+    n_starts = np.clip(
+        _RESTART_BUDGET // (1 + counts.nnz * n_topics), 1, _MOST_STARTS if restart else 1
+    )
     runs = (cvb.run(model, _ROUGH, Structure(), rng, False) for _ in range(n_starts))
     return max(
         (cvb.means(each.groups["variational"]) for each in runs),

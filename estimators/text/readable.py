@@ -1,25 +1,30 @@
 """Ways to read any topic model's results: its words, its documents and who shares what."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from scipy.spatial.distance import pdist, squareform
 from scipy.special import rel_entr
+from sklearn.decomposition import KernelPCA
 from sklearn.metrics.pairwise import cosine_similarity
+from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from bayes_transfer.blocks.admixture_passes import expected_counts
+from bayes_transfer.blocks.ranking import best_columns
 from bayes_transfer.blocks.word_pairs import pointwise_information
 from bayes_transfer.estimators.frames import column
-from bayes_transfer.estimators.text import topic_report
+from bayes_transfer.estimators.text import topic_plots, topic_report
 from bayes_transfer.estimators.text.corpus import Corpus
 from bayes_transfer.estimators.text.tokens import TokenModel
 from bayes_transfer.inference.checks import require_count
 
 # A domain's use of a topic is smoothed by this many tokens of the topic itself.
 _SMOOTHING = 100
+_WEIGHTS_AT_ONCE = 2_000_000
 
 
 class ReadableTopics(TokenModel):
@@ -78,21 +83,19 @@ class ReadableTopics(TokenModel):
         They are ranked by their weight less two standard errors, so a very short one seldom wins.
         """
         require_count(n, "n")
-        corpus = self._documents(X, domains)
-        rows = np.flatnonzero(corpus.lengths)
-        weights, lengths = self._topic_weights(corpus)[rows], corpus.lengths[rows, None]
-        surely = weights - 2 * np.sqrt((weights * (1 - weights)).clip(0) / (lengths + 1))
-        best = np.argsort(-surely, axis=0, kind="stable")[:n].T
-        levels = [self.topic_shares_.columns, pd.RangeIndex(1, best.shape[1] + 1, name="rank")]
-        chosen, names = rows[best.ravel()], np.array([*self.domains_, "(new)"], dtype=object)
-        table = pd.DataFrame(
-            {
-                "row": chosen,
-                "domain": names[corpus.domain[chosen]],
-                "weight": np.take_along_axis(weights.T, best, axis=1).ravel(),
-            },
-            index=pd.MultiIndex.from_product(levels),
-        )
+        corpus, leaders = self._given_or_training(X, domains), []
+        lengths = corpus.lengths
+        for rows, weights in self._weights_by_block(corpus):
+            errors = np.sqrt((weights * (1 - weights)).clip(0) / (lengths[rows, None] + 1))
+            surely = weights - 2 * errors
+            at, topic = best_columns(surely.T, n), np.arange(weights.shape[1])[:, None]
+            leaders.append((rows[at], weights[at, topic], surely[at, topic]))
+        rows, weights, surely = map(np.hstack, zip(*leaders, strict=True))
+        at = best_columns(surely, n)
+        chosen, names = rows[topic, at].ravel(), np.array([*self.domains_, "(new)"], dtype=object)
+        levels = [self.topic_shares_.columns, pd.RangeIndex(1, at.shape[1] + 1, name="rank")]
+        table = pd.DataFrame({"row": chosen}, pd.MultiIndex.from_product(levels))
+        table["domain"], table["weight"] = names[corpus.domain[chosen]], weights[topic, at].ravel()
         if self.text is not None:
             texts = column(self._new_rows(X, None, domains).X, self.text, "the text")
             table["text"] = texts.iloc[chosen].to_numpy()
@@ -107,7 +110,7 @@ class ReadableTopics(TokenModel):
         """
         require_count(n, "n", least=2)
         topics, corpus = self.topics(domain), self._given_or_training(X, domains)
-        top = np.argsort(-topics.to_numpy(), axis=1, kind="stable")[:, :n]
+        top = best_columns(topics.to_numpy(), n)
         first, second = (top[:, each].ravel() for each in np.triu_indices(top.shape[1], 1))
         npmi = pointwise_information(corpus.counts[corpus.lengths > 0], first, second)[1]
         return pd.Series(npmi.reshape(len(top), -1).mean(axis=1), topics.index, name="coherence")
@@ -127,9 +130,9 @@ class ReadableTopics(TokenModel):
         corpus = corpus[corpus.lengths > 0]
         # pyLDAvis takes the log of each topic's size.
         weights = self._topic_weights(corpus).clip(min=1e-12)
-        options = {"sort_topics": False, "start_index": 0, "n_jobs": 1} | options
-        # Its default map has complex coordinates, which it then fails to write.
-        options.setdefault("mds", lambda table: pyLDAvis.js_PCoA(table).real)
+        # It ranks every topic's words anew for each step of its slider.
+        usual = {"sort_topics": False, "start_index": 0, "n_jobs": 1, "lambda_step": 0.1}
+        options = usual | {"mds": _topic_map} | options
         words, totals = topics.columns.astype(str), corpus.counts.sum(axis=0).A1
         return pyLDAvis.prepare(
             topics.to_numpy(), weights, corpus.lengths, words, totals, **options
@@ -137,11 +140,11 @@ class ReadableTopics(TokenModel):
 
     def plot_topics(self, ax: Axes | None = None) -> Axes:
         """Draw a heat map of how much of each domain's text each topic explains."""
-        return topic_report.plot_shares(self.top_words(3), self.topic_shares_, ax)
+        return topic_plots.plot_shares(self.top_words(3), self.topic_shares_, ax)
 
     def plot_sharing(self, ax: Axes | None = None) -> Axes:
         """Draw each topic's split among the domains, from the most shared to the most specific."""
-        return topic_report.plot_sharing(self.top_words(3), self.topic_shares_, self._target, ax)
+        return topic_plots.plot_sharing(self.top_words(3), self.topic_shares_, self._target, ax)
 
     # What the topic models' base supplies.
 
@@ -159,8 +162,7 @@ class ReadableTopics(TokenModel):
     def _best_words(self, scores: np.ndarray, n: int) -> pd.DataFrame:
         """The words with the highest scores, as topics × ranks."""
         require_count(n, "n")
-        best = np.argsort(-scores, axis=1, kind="stable")[:, :n]
-        table = pd.DataFrame(self._words()[best], index=self.topic_shares_.columns)
+        table = pd.DataFrame(self._words()[best_columns(scores, n)], self.topic_shares_.columns)
         return table.rename(columns=lambda rank: rank + 1).rename_axis(columns="rank")
 
     def _given_or_training(self, X: Any, domains: Any, only: Hashable = None) -> Corpus:
@@ -174,10 +176,26 @@ class ReadableTopics(TokenModel):
             raise ValueError("The documents asked for have no words that the model knows.")
         return corpus
 
+    def _weights_by_block(self, corpus: Corpus) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The positions of some documents that are not empty, and their topic weights."""
+        rows = np.flatnonzero(corpus.lengths)
+        for block in gen_batches(len(rows), _WEIGHTS_AT_ONCE // len(self.components_)):
+            yield rows[block], self._topic_weights(corpus[rows[block]])
+
     def _as_used(self, corpus: Corpus) -> np.ndarray:
         """Topics × words: the frequencies of the words that these documents take from each."""
         if not corpus.counts.nnz:
             raise ValueError("To compare domains, X needs text of this domain and of another.")
-        used = expected_counts(self._topic_weights(corpus), self.components_, corpus.counts).T
-        used = used + _SMOOTHING * self.components_
+        used = _SMOOTHING * self.components_
+        for rows, weights in self._weights_by_block(corpus):
+            used += expected_counts(weights, self.components_, corpus.counts[rows]).T
         return used / used.sum(axis=1, keepdims=True)
+
+
+def _topic_map(topics: np.ndarray) -> np.ndarray:
+    """Principal coordinates of the Jensen-Shannon divergences between the topics.
+
+    pyLDAvis's own are slow, and may be complex numbers, which it then fails to write.
+    """
+    divergences = squareform(pdist(topics, "jensenshannon")) ** 2
+    return KernelPCA(2, kernel="precomputed").fit_transform(-(divergences**2) / 2)

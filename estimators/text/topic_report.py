@@ -1,11 +1,12 @@
-"""Which domains use which topics, as a report and as a plot."""
+"""Which domains use which topics, as tables and as a report."""
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from scipy import sparse
 
-from bayes_transfer.estimators import plots
 from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.estimators.text.corpus import Corpus
 
@@ -59,64 +60,16 @@ def topic_table(top_words: pd.DataFrame, shares: pd.DataFrame, order: pd.Series)
     return table.loc[order.sort_values(ascending=False, kind="stable").index]
 
 
-def plot_shares(top_words: pd.DataFrame, shares: pd.DataFrame, ax: Axes | None) -> Axes:
-    """The largest topics, named by their top words."""
-    largest = shares.mean().nlargest(plots.MAX_BARS).index
-    title = "Topics by domain" if len(shares) > 1 else "Topics"
-    if len(largest) < shares.shape[1]:
-        title += f" (largest {len(largest)} of {shares.shape[1]})"
-    table = shares[largest].T.set_axis(joined(top_words)[largest].to_numpy())
-    if len(shares) == 1:
-        return plots.bars(table.iloc[:, 0], ax, title=title, label="share of tokens")
-    return plots.heat_map(table, ax, title=title, label="share of the domain's tokens")
-
-
 def sharing(shares: pd.DataFrame) -> pd.DataFrame:
     """Each topic's mean share, its main domain, and how far that has more than an equal part."""
-    split = _split(shares)
+    split = split_among_domains(shares)
     specificity = (split.max() * len(split) - 1) / (len(split) - 1 or np.nan)
     return pd.DataFrame(
         {"share": shares.mean(), "main domain": split.idxmax(), "specificity": specificity.clip(0)}
     )
 
 
-def plot_sharing(
-    top_words: pd.DataFrame, shares: pd.DataFrame, target: int | None, ax: Axes | None
-) -> Axes:
-    """A bar for each of the largest topics, coloured by the domains that use it."""
-    split, table = _split(shares), sharing(shares)
-    if len(split) == 1:
-        raise ValueError("Only one domain has text, so no topic is shared or specific.")
-    keys = pd.DataFrame(
-        {"specificity": table["specificity"].round(2), "main": split.values.argmax(0)}
-    )
-    order = keys.loc[table["share"].nlargest(plots.MAX_TICKS).index].sort_values(list(keys)).index
-    first = np.argsort(
-        split.index != (None if target is None else shares.index[target]), stable=True
-    )
-    split = split.iloc[first][order]
-    shown = split.head(len(plots.PALETTE))
-    parts = list(
-        zip(map(plots.literal, shown.index), shown.to_numpy(), plots.PALETTE, strict=False)
-    )
-    if len(split) > len(shown):
-        parts.append((f"{len(split) - len(shown)} more", 1 - shown.sum().to_numpy(), plots.GREY))
-    ax = plots.axes(ax, width=8, height=1.6 + 0.25 * len(order))
-    left, bars = np.zeros(len(order)), []
-    for _, part, colour in parts:
-        bars.append(ax.barh(range(len(order)), part, left=left, color=colour))
-        left = left + part
-    ax.set_yticks(range(len(order)), [plots.literal(name) for name in joined(top_words)[order]])
-    ax.legend(bars, [name for name, *_ in parts], loc=(1.02, 0), frameon=False)
-    title = "From shared topics to specific ones"
-    if len(order) < len(table):
-        title += f"\n(largest {len(order)} of {len(table)})"
-    label = "part of the topic, with domains weighted equally"
-    ax.set(title=title, xlabel=label, xlim=(0, 1), ylim=(len(order) - 0.4, -0.6))
-    return ax
-
-
-def _split(shares: pd.DataFrame) -> pd.DataFrame:
+def split_among_domains(shares: pd.DataFrame) -> pd.DataFrame:
     """Each topic's split among the domains that have text; an even one if it is unused."""
     shares = shares.dropna() + 1e-12
     return shares / shares.sum()
@@ -129,4 +82,9 @@ def _tokens(corpus: Corpus, theta: np.ndarray, n_domains: int) -> np.ndarray:
 
 def joined(top_words: pd.DataFrame) -> pd.Series:
     """Each topic's words as one string."""
-    return top_words.astype(str).agg(" ".join, axis=1)
+    return pd.Series([" ".join(map(str, row)) for row in top_words.to_numpy()], top_words.index)
+
+
+def side_by_side(words: Mapping[Any, pd.DataFrame]) -> pd.DataFrame:
+    """A column of strings for each table of topics × ranks."""
+    return pd.DataFrame({name: joined(each) for name, each in words.items()})

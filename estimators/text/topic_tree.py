@@ -2,12 +2,10 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy import sparse
 
-from bayes_transfer.blocks.clusters import arrange
 from bayes_transfer.estimators.text.base import TopicEstimator
 from bayes_transfer.estimators.text.corpus import Corpus
-from bayes_transfer.estimators.text.lda import fit_lda
+from bayes_transfer.estimators.text.topic_report import joined
 from bayes_transfer.estimators.tree_plot import draw_tree
 from bayes_transfer.estimators.trees import Tree
 
@@ -22,7 +20,7 @@ class TopicTree(TopicEstimator):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the tree with each node's top words, and what is special to the target in orange."""
-        notes = self.top_words(_WORDS_SHOWN).astype(str).agg(" ".join, axis=1).tolist()
+        notes = joined(self.top_words(_WORDS_SHOWN)).tolist()
         by_domain = self.topic_shares_ @ self.tree_.ancestry()
         own = by_domain.mean() if self._target is None else by_domain.iloc[self._target]
         shares = own.fillna(by_domain.mean()).to_numpy()
@@ -43,11 +41,3 @@ class TopicTree(TopicEstimator):
     def _learn_from_weights(self, data: Corpus, theta: np.ndarray) -> None:
         self.topic_shares_.columns = self.tree_.nodes.rename("topic")
         super()._learn_from_weights(data, theta)
-
-
-def arranged_topics(
-    counts: sparse.csr_matrix, n_nodes: int, n_branches: int, eta: float, rng: np.random.Generator
-) -> np.ndarray:
-    """Nodes × words weights: the topics of a rough, flat LDA, arranged in a full tree."""
-    flat = fit_lda(counts, n_nodes, 0.3, eta, rng)
-    return flat["phi"][arrange(flat["theta"], n_branches, rng)]

@@ -28,12 +28,21 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from bayes_transfer.blocks.admixture import admixture
-from bayes_transfer.datasets.simulated_text import documents_split, drawn_counts, planted_topics
+from bayes_transfer.blocks.declarations import coords, settings, symmetric_dirichlet
+from bayes_transfer.datasets.simulated_text import (
+    document_domains,
+    documents_split,
+    drawn_counts,
+    planted_topics,
+)
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.frames import Rows
-from bayes_transfer.estimators.text import Corpus, Values, topic_report
+from bayes_transfer.estimators.text import Corpus, Values
+from bayes_transfer.estimators.text.topic_report import side_by_side
 from bayes_transfer.estimators.text.unlabelled.refined import RefinedLDA
-from bayes_transfer.inference.checks import require_probability
+from bayes_transfer.inference.checks import (
+    Probability,
+)
 
 BACKGROUND, BACKGROUND_WITH_STOP_WORDS = 0.05, 0.55
 _SHOWN = 3
@@ -53,20 +62,20 @@ def cross_collection_mixture(
     eta: float = 0.1,
 ) -> pm.Model:
     """Build the model. `frequencies` are the background's word probabilities."""
-    coords = {"topic": range(n_topics), "word": words, "domain": domains}
-    with pm.Model(coords=coords | {"document": range(len(domain))}) as model:
-        size, f = model.dim_lengths, pm.Data("frequencies", frequencies, dims="word")
-        background, common = pm.Data("background", float(background)), pm.Data("common", common)
-        alpha = pt.full(size["topic"], pm.Data("alpha", float(alpha)))
-        eta = pt.full(size["word"], pm.Data("eta", float(eta)))
+    dims = coords(topic=n_topics, word=words, domain=domains, document=len(domain))
+    with pm.Model(coords=dims) as model:
+        f = pm.Data("frequencies", frequencies, dims="word")
+        background, common = settings(background=background, common=common)
+        alpha, eta = settings(alpha=alpha, eta=eta)
 
-        phi = pm.Dirichlet("phi", eta, dims=("topic", "word"))
-        psi = pm.Dirichlet("psi", eta * (1 - common) / common, dims=("domain", "topic", "word"))
-        theta = pm.Dirichlet("theta", alpha, dims=("document", "topic"))
+        phi = symmetric_dirichlet("phi", eta, dims=("topic", "word"))
+        own_eta = eta * (1 - common) / common
+        psi = symmetric_dirichlet("psi", own_eta, dims=("domain", "topic", "word"))
+        theta = symmetric_dirichlet("theta", alpha, dims=("document", "topic"))
 
         themes = common * phi + (1 - common) * psi
-        tables = pt.concatenate([pt.alloc(f, psi.shape[0], 1, size["word"]), themes], axis=1)
-        weights = [pt.full((size["document"], 1), background), (1 - background) * theta]
+        tables = pt.concatenate([pt.alloc(f, psi.shape[0], 1, f.shape[0]), themes], axis=1)
+        weights = [pt.full((theta.shape[0], 1), background), (1 - background) * theta]
         pm.Potential("words", admixture(pt.concatenate(weights, 1), tables, counts, group=domain))
     return model
 
@@ -92,7 +101,7 @@ def simulate(
     psi = np.stack([planted_topics(owner, home == each, rng) for each in range(n_domains)])
     common = 0.7 * np.append(np.ones(n_domains - 1), relatedness)[:, None, None]
     themes = (1 - BACKGROUND) * (common * phi + (1 - common) * psi) + BACKGROUND / n_words
-    domain = np.repeat([*range(n_domains), n_domains - 1], n_documents)
+    domain = document_domains(n_domains, n_documents)
     theta = rng.dirichlet(np.full(n_topics, 0.3), len(domain))
     counts = drawn_counts(theta, themes, domain, n_tokens, rng)
     return documents_split(counts, domain, n_documents, {"phi": phi, "psi": psi, "theta": theta})
@@ -109,8 +118,8 @@ class CrossCollectionMixture(RefinedLDA):
         The share of a theme's tokens that come from its common words.
     """
 
-    background: float | None = None
-    common: float = 0.8
+    background: Probability | None = None
+    common: Probability = 0.8
 
     model_function = staticmethod(cross_collection_mixture)
     simulate = staticmethod(simulate)
@@ -136,29 +145,18 @@ class CrossCollectionMixture(RefinedLDA):
 
     def _encode(self, rows: Rows) -> Corpus:
         corpus = super()._encode(rows)
-        require_probability(self._background, "background")
-        require_probability(self.common, "common")
         totals = corpus.counts.sum(axis=0).A1 + self.eta
         self._frequencies = totals / totals.sum()
         return corpus
 
     def _build(self, data: Corpus) -> pm.Model:
-        return cross_collection_mixture(
-            data.counts,
-            data.domain,
-            domains=self.domains_,
-            words=self._vocabulary.words,
-            frequencies=self._frequencies,
-            n_topics=self.n_topics,
-            background=self._background,
-            common=self.common,
-            alpha=self.alpha,
-            eta=self.eta,
+        return self._with_options(
+            data.counts, data.domain, frequencies=self._frequencies, background=self._background
         )
 
     def _start(self, data: Corpus) -> dict[str, np.ndarray]:
-        first = self._first_fit(data.counts, self.n_topics)
-        return first | {"psi": np.tile(first["phi"], (len(self.domains_), 1, 1))}
+        first = self._first_fit(data.counts)
+        return first | {"psi": first["phi"]}
 
     def _themes(self, values: Values) -> np.ndarray:
         return self.common * values["phi"][..., None, :, :] + (1 - self.common) * values["psi"]
@@ -173,4 +171,4 @@ class CrossCollectionMixture(RefinedLDA):
         names = self.domains_[:_SHOWN] if target is None else self.domains_[[target]]
         words = {"common": self.common_words(5)}
         words |= {f"only in {name}": self.specific_words(name, 5) for name in names}
-        return {"Themes": pd.DataFrame({key: topic_report.joined(words[key]) for key in words})}
+        return {"Themes": side_by_side(words)}

@@ -28,18 +28,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor.tensor as pt
 from scipy import sparse, stats
 
 from bayes_transfer.blocks.admixture import admixture
+from bayes_transfer.blocks.clusters import as_simplexes
+from bayes_transfer.blocks.declarations import FLOOR, coords, settings, symmetric_dirichlet
 from bayes_transfer.blocks.word_maps import in_shared_words, mapped, read_word_map
-from bayes_transfer.datasets.simulated_text import documents_split, drawn_counts, planted_topics
+from bayes_transfer.datasets.simulated_text import (
+    document_domains,
+    documents_split,
+    drawn_counts,
+    planted_topics,
+)
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.frames import Rows
-from bayes_transfer.estimators.text import Corpus, Values, topic_report
+from bayes_transfer.estimators.text import Corpus, Values
+from bayes_transfer.estimators.text.topic_report import side_by_side
 from bayes_transfer.estimators.text.unlabelled.refined import RefinedLDA
+from bayes_transfer.inference.checks import Positive
 
-FLOOR, LEAST_CLOSENESS = 0.02, 0.5
+LEAST_CLOSENESS = 0.5
 
 
 def differential_topics(
@@ -54,20 +62,19 @@ def differential_topics(
     eta: float = 0.1,
 ) -> pm.Model:
     """Build the model. `maps`, if any, hold P for each domain, with rows that sum to 1."""
-    coords = {"topic": range(n_topics), "word": words, "domain": domains}
-    with pm.Model(coords=coords | {"document": range(len(domain))}) as model:
-        size = model.dim_lengths
-        alpha, eta = pm.Data("alpha", float(alpha)), pm.Data("eta", float(eta))
+    dims = coords(topic=n_topics, word=words, domain=domains, document=len(domain))
+    with pm.Model(coords=dims) as model:
+        K, V = model.dim_lengths["topic"], model.dim_lengths["word"].astype(float)
+        alpha, eta = settings(alpha=alpha, eta=eta)
 
-        phi = pm.Dirichlet("phi", pt.full(size["word"], eta), dims=("topic", "word"))
+        phi = symmetric_dirichlet("phi", eta, dims=("topic", "word"))
         closeness = pm.LogNormal("closeness", 0, 1, dims="topic")
-        base = size["word"].astype(float) * (LEAST_CLOSENESS + closeness[:, None]) * phi
-        psi = pm.Dirichlet(
-            "psi", (mapped(base, maps) if maps else base) + FLOOR, dims=("domain", "topic", "word")
-        )
+        base = V * (LEAST_CLOSENESS + closeness[:, None]) * phi
+        base = mapped(base, maps) if maps else base
+        psi = pm.Dirichlet("psi", base + FLOOR, dims=("domain", "topic", "word"))
 
-        pi = pm.Dirichlet("pi", pt.ones(size["topic"]), dims=("domain", "topic"))
-        concentration = (alpha * size["topic"] * pi + FLOOR)[pm.Data("domain_index", domain)]
+        pi = symmetric_dirichlet("pi", 1, dims=("domain", "topic"))
+        concentration = (alpha * K * pi + FLOOR)[pm.Data("domain_index", domain)]
         theta = pm.Dirichlet("theta", concentration, dims=("document", "topic"))
         pm.Potential("words", admixture(theta, psi, counts, group=domain))
     return model
@@ -94,7 +101,7 @@ def simulate(
     psi = rng.gamma(kappa[:, None] * phi + FLOOR, size=(n_domains, *phi.shape))
     psi /= psi.sum(axis=-1, keepdims=True)
     psi[-1] += (1 - relatedness) * (planted_topics(rng.permutation(owner), True, rng) - psi[-1])
-    domain = np.repeat([*range(n_domains), n_domains - 1], n_documents)
+    domain = document_domains(n_domains, n_documents)
     theta = rng.dirichlet(np.full(n_topics, 0.3), len(domain))
     counts = drawn_counts(theta, psi, domain, n_tokens, rng)
     truth = {"phi": phi, "psi": psi, "kappa": kappa, "theta": theta}
@@ -111,7 +118,7 @@ class DifferentialTopicModel(RefinedLDA):
         a list of them, or to a dict of their weights. Words outside the vocabulary are skipped.
     """
 
-    alpha: float = 0.15
+    alpha: Positive = 0.15
     word_maps: Mapping[Hashable, Mapping[Any, Any]] | None = None
 
     model_function = staticmethod(differential_topics)
@@ -148,35 +155,22 @@ class DifferentialTopicModel(RefinedLDA):
         return corpus
 
     def _build(self, data: Corpus) -> pm.Model:
-        return differential_topics(
-            data.counts,
-            data.domain,
-            domains=self.domains_,
-            words=self._vocabulary.words,
-            maps=self._maps,
-            n_topics=self.n_topics,
-            alpha=self.alpha,
-            eta=self.eta,
-        )
+        return self._with_options(data.counts, data.domain, maps=self._maps)
 
     def _start(self, data: Corpus) -> dict[str, np.ndarray]:
         if not self._maps:
-            first = self._first_fit(data.counts, self.n_topics)
+            first = self._first_fit(data.counts)
             return first | {"psi": first["phi"]}
-        first = self._first_fit(
-            in_shared_words(data.counts, data.domain, self._maps), self.n_topics
-        )
+        first = self._first_fit(in_shared_words(data.counts, data.domain, self._maps))
         psi = np.stack([first["phi"] @ each for each in self._maps]) + 1e-9
-        return first | {"psi": psi / psi.sum(axis=-1, keepdims=True)}
+        return first | as_simplexes(psi=psi)
 
     def _tables(self, values: Values) -> np.ndarray:
         return values["psi"]
 
     def _more_tables(self, target: int | None) -> dict[str, pd.DataFrame]:
-        shared = self._best_words(self._shared_means["phi"], 5)
-        table = pd.concat([self.drift_, self.concentrations_], axis=1)
-        table["shared words"] = topic_report.joined(shared)
+        words = {"shared words": self._best_words(self._shared_means["phi"], 5)}
         if target is not None and len(self.domains_) > 1:
-            own = self.distinctive_words(5, self.domains_[target])
-            table["more used in the target"] = topic_report.joined(own)
+            words["more used in the target"] = self.distinctive_words(5, self.domains_[target])
+        table = pd.concat([self.drift_, self.concentrations_, side_by_side(words)], axis=1)
         return {"Topics, from the most drifting": table.sort_values("drift", ascending=False)}

@@ -30,14 +30,16 @@ import pytensor.tensor as pt
 from scipy import sparse
 
 from bayes_transfer.blocks.admixture import admixture
+from bayes_transfer.blocks.clusters import as_simplexes
+from bayes_transfer.blocks.declarations import FLOOR, coords, settings, symmetric_dirichlet
 from bayes_transfer.blocks.topic_blocks import spread, topic_owners, usable_topics
 from bayes_transfer.datasets.simulated_text import shared_and_specific
-from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus
 from bayes_transfer.estimators.text.unlabelled.specific import SpecificTopics
-from bayes_transfer.inference.checks import require_share
+from bayes_transfer.inference.checks import (
+    Share,
+)
 
-FLOOR = 0.02
 # Shared topics need only defend their words, not give way to the specific ones.
 SHARED_TRIALS = 0.3
 
@@ -56,21 +58,16 @@ def distinct_topic_model(
 ) -> pm.Model:
     """Build the model. `domain[i]` is the position of document i's domain in `domains`."""
     owners, n_usable = topic_owners(n_topics, n_specific, len(domains)), n_topics + n_specific
-    coords: dict[str, Any] = {
-        "shared": range(n_topics),
-        "specific": range(n_specific),
-        "usable": range(n_usable),
-    }
-    coords |= {"guess": range(1 + len(domains) * n_specific), "word": words, "domain": domains}
-    with pm.Model(coords=coords | {"document": range(len(domain))}) as model:
-        size, total = model.dim_lengths, pm.Data("concentration", float(alpha * n_usable))
-        eta = pt.full(size["word"], pm.Data("eta", float(eta)))
+    dims = coords(shared=n_topics, specific=n_specific, usable=n_usable, word=words, domain=domains)
+    dims |= coords(guess=1 + len(domains) * n_specific, document=len(domain))
+    with pm.Model(coords=dims) as model:
+        total, eta = settings(concentration=alpha * n_usable, eta=eta)
         columns = pm.Data("usable_topics", usable_topics(owners)[domain])
 
-        phi = pm.Dirichlet("phi", eta, dims=("shared", "word"))
-        psi = pm.Dirichlet("psi", eta, dims=("domain", "specific", "word"))
-        topics = pt.concatenate([phi, psi.reshape((-1, size["word"]))])
-        pi = pm.Dirichlet("pi", pt.ones(size["usable"]), dims=("domain", "usable"))
+        phi = symmetric_dirichlet("phi", eta, dims=("shared", "word"))
+        psi = symmetric_dirichlet("psi", eta, dims=("domain", "specific", "word"))
+        topics = pt.concatenate([phi, psi.reshape((-1, model.dim_lengths["word"]))])
+        pi = symmetric_dirichlet("pi", 1, dims=("domain", "usable"))
         concentration = (total * pi + FLOOR)[pm.Data("domain_index", domain)]
         theta = pm.Dirichlet("theta", concentration, dims=("document", "usable"))
         pm.Potential("words", admixture(spread(theta, columns, topics.shape[0]), topics, counts))
@@ -79,7 +76,7 @@ def distinct_topic_model(
             tokens = np.bincount(domain, counts.sum(axis=1).A1, len(domains))
             trials = repulsion * np.append(tokens, SHARED_TRIALS * tokens.sum())[owners] / n_usable
             answers = pm.Data("answers", (np.arange(len(owners)) - n_topics + 1).clip(min=0))
-            reader = pm.Dirichlet("reader", pt.full(size["guess"], 0.1), dims=("word", "guess"))
+            reader = symmetric_dirichlet("reader", 0.1, dims=("word", "guess"))
             right = (topics * reader.T[answers]).sum(axis=1)
             pm.Potential("told_apart", admixture(right[:, None], [[1.0]], trials[:, None]))
     return model
@@ -94,32 +91,14 @@ class DistinctTopicModel(SpecificTopics):
         From 0 to 1: how hard specific topics are pushed apart. More costs perplexity.
     """
 
-    repulsion: float = 0.2
+    repulsion: Share = 0.2
 
     model_function = staticmethod(distinct_topic_model)
     simulate = staticmethod(shared_and_specific)
     paper = "Ours; asked for by Xuan, Lu & Zhang (2021)"
 
-    def _encode(self, rows: Rows) -> Corpus:
-        require_share(self.repulsion, "repulsion")
-        return super()._encode(rows)
-
-    def _with_blocks(self, counts: sparse.csr_matrix, block: np.ndarray) -> pm.Model:
-        return distinct_topic_model(
-            counts,
-            block,
-            domains=self.domains_,
-            words=self._vocabulary.words,
-            n_topics=self.n_topics,
-            n_specific=self.n_specific,
-            repulsion=self.repulsion,
-            alpha=self.alpha,
-            eta=self.eta,
-        )
-
     def _start(self, data: Corpus) -> dict[str, np.ndarray]:
         start = super()._start(data)
         if self.repulsion and "psi" in start:
-            guesses = np.vstack([start["phi"].mean(axis=0), *start["psi"]])
-            start["reader"] = (guesses / guesses.sum(axis=0)).T
+            start |= as_simplexes(reader=np.vstack([start["phi"].mean(axis=0), *start["psi"]]).T)
         return start

@@ -37,15 +37,22 @@ import xarray as xr
 from scipy import sparse
 
 from bayes_transfer.blocks.admixture import admixture
+from bayes_transfer.blocks.declarations import FLOOR, coords, settings, symmetric_dirichlet
 from bayes_transfer.blocks.emissions import EMISSIONS, Bernoulli, Gaussian, log_chances
-from bayes_transfer.datasets.simulated_text import documents_split, drawn_counts, planted_topics
+from bayes_transfer.datasets.simulated_text import (
+    document_domains,
+    documents_split,
+    drawn_counts,
+    drawn_weights,
+    planted_topics,
+    shuffled_words,
+)
 from bayes_transfer.datasets.split import TransferSplit
-from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus
 from bayes_transfer.estimators.text.unlabelled.row_mixture import RowMixture
-from bayes_transfer.inference.checks import require_one_of, require_positive
-
-FLOOR = 0.02
+from bayes_transfer.inference.checks import (
+    Positive,
+)
 
 
 def hdp(
@@ -64,11 +71,10 @@ def hdp(
 
     For the other emissions, `counts` holds the rows' features, and `words` their names.
     """
-    coords = {"topic": range(n_topics), "break": range(n_topics - 1), "word": words}
-    with pm.Model(coords=coords | {"domain": domains, "document": range(len(domain))}) as model:
+    dims = coords(topic=n_topics, word=words, domain=domains, document=len(domain))
+    with pm.Model(coords=dims | {"break": range(n_topics - 1)}) as model:
         domain = pm.Data("domain_index", domain, dims="document")
-        alpha, eta = pm.Data("alpha", float(alpha)), pm.Data("eta", float(eta))
-        domain_alpha = pm.Data("domain_alpha", float(domain_alpha))
+        alpha, domain_alpha, eta = settings(alpha=alpha, domain_alpha=domain_alpha, eta=eta)
 
         gamma = pm.Gamma("gamma", 2, 1)
         stick = pm.Beta("stick", 1, gamma, dims="break")
@@ -82,7 +88,7 @@ def hdp(
         by_topic = ("topic", "word")
         if emission == "words":
             theta = pm.Dirichlet("theta", (alpha * pi + FLOOR)[domain], dims=("document", "topic"))
-            phi = pm.Dirichlet("phi", pt.full(model.dim_lengths["word"], eta), dims=by_topic)
+            phi = symmetric_dirichlet("phi", eta, dims=by_topic)
             pm.Potential("words", admixture(theta, phi, counts))
             return model
 
@@ -115,21 +121,19 @@ def simulate(
     the words of its one topic.
     """
     rng = np.random.default_rng(random_state)
-    owner = np.arange(n_words) % n_topics
-    phi = np.tile(planted_topics(owner, True, rng), (n_domains, 1, 1))
-    moved = np.flatnonzero(rng.random(n_words) >= relatedness)
-    phi[-1][:, moved] = phi[-1][:, rng.permutation(moved)]
+    phi = np.tile(planted_topics(np.arange(n_words) % n_topics, True, rng), (n_domains, 1, 1))
+    phi[-1] = shuffled_words(phi[-1], relatedness, rng)
     pi = rng.dirichlet(np.full(n_topics, 5.0), n_domains)
     pi[0] = np.append(pi[0, :-1], 0) / pi[0, :-1].sum()
-    domain = np.repeat([*range(n_domains), n_domains - 1], n_documents)
-    theta = np.array([rng.dirichlet(2 * pi[each]) for each in domain])
+    domain = document_domains(n_domains, n_documents)
+    theta = drawn_weights(2 * pi[domain], rng)
     counts = drawn_counts(theta, phi, domain, n_tokens, rng)
     if emission != "words":
         theta, phi = rng.multinomial(1, pi[domain]), 0.1 + 0.8 * (phi > 1 / n_words)
         means = phi[domain, theta.argmax(axis=1)]
         counts = rng.normal(means, 0.3) if emission == "gaussian" else rng.binomial(1, means)
     split = documents_split(counts, domain, n_documents, {"phi": phi, "pi": pi, "theta": theta})
-    return replace(split, options={} if emission == "words" else {"emission": emission})
+    return split if emission == "words" else replace(split, options={"emission": emission})
 
 
 class HDP(RowMixture):
@@ -139,12 +143,14 @@ class HDP(RowMixture):
 
     Parameters
     ----------
-    alpha, domain_alpha
-        How closely documents follow their domain's weights, and domains the overall ones.
+    alpha
+        How closely documents follow their domain's weights.
+    domain_alpha
+        How closely domains follow the overall weights.
     """
 
-    alpha: float = 2.0
-    domain_alpha: float = 10.0
+    alpha: Positive = 2.0
+    domain_alpha: Positive = 10.0
 
     model_function = staticmethod(hdp)
     simulate = staticmethod(simulate)
@@ -154,31 +160,14 @@ class HDP(RowMixture):
     @property
     def domain_weights_(self) -> pd.DataFrame:
         """The posterior mean of pi, as domains × active topics."""
-        shares = self.topic_shares_
-        return pd.DataFrame(self._shared_means["pi"][:, self._topics], shares.index, shares.columns)
-
-    def _encode(self, rows: Rows) -> Corpus:
-        require_one_of(self.emission, "emission", ("words", *EMISSIONS))
-        require_positive(self.alpha, "alpha")
-        require_positive(self.domain_alpha, "domain_alpha")
-        return super()._encode(rows)
+        return self._by_active_topic(self._shared_means["pi"])
 
     def _build(self, data: Corpus) -> pm.Model:
-        return hdp(
-            data.counts,
-            data.domain,
-            domains=self.domains_,
-            words=self._words(),
-            n_topics=self._n_components(data),
-            alpha=self.alpha,
-            domain_alpha=self.domain_alpha,
-            eta=self.eta,
-            emission=self.emission,
-        )
+        return self._with_options(data.counts, data.domain, n_topics=self._n_components(data))
 
     def _sizes(self, data: Corpus, draws: xr.Dataset) -> np.ndarray:
-        if self.emission != "words":
-            return super()._sizes(data, draws)
+        if not self._of_words:
+            return self._rows_per_component(data, draws)
         # Take out the floor, which in short documents would make every topic seem used.
         theta = draws["theta"].to_numpy()
         concentration = (data.lengths + self.alpha + FLOOR * self._cap).astype(theta.dtype)

@@ -21,24 +21,37 @@ Chen & Liu (2014). Topic modeling using topics from many domains, lifelong learn
 ICML.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor.tensor as pt
 from scipy import sparse
 
 from bayes_transfer.blocks import word_pairs
 from bayes_transfer.blocks.admixture import admixture
-from bayes_transfer.datasets.simulated_text import documents_split, drawn_counts, planted_topics
+from bayes_transfer.blocks.declarations import coords, symmetric_dirichlet
+from bayes_transfer.datasets.simulated_text import (
+    document_domains,
+    documents_split,
+    drawn_counts,
+    moved_owners,
+    planted_topics,
+)
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus, Values
+from bayes_transfer.estimators.text.lda import fit_lda
 from bayes_transfer.estimators.text.unlabelled.refined import RefinedLDA
-from bayes_transfer.inference.checks import require_count, require_positive, require_share
+from bayes_transfer.inference.checks import (
+    Count,
+    Positive,
+    Share,
+)
+
+_FEW_SOURCES = 3
 
 
 def lifelong_lda(
@@ -54,19 +67,18 @@ def lifelong_lda(
 ) -> pm.Model:
     """Build the model. `pairs` has a `topic`, a `word` and its `partner`, and their `pmi`."""
     kept, passed = word_pairs.promotion(pairs, matched.shape, promotion)
-    coords = {"topic": range(len(matched)), "word": words, "document": range(counts.shape[0])}
-    with pm.Model(coords=coords) as model:
+    with pm.Model(coords=coords(topic=len(matched), word=words, document=counts.shape[0])) as model:
         kept, passed = pm.Data("kept", kept, dims=("topic", "word")), pm.Data("passed", passed)
         topic, word, partner = (
             pm.Data(f"pair_{each}", pairs[each].to_numpy(int))
             for each in ("topic", "word", "partner")
         )
-        alpha = pt.full(model.dim_lengths["topic"], pm.Data("alpha", float(alpha)))
+        alpha = pm.Data("alpha", float(alpha))
         eta = pm.Data("eta", eta * (1 - guidance + guidance * len(words) * matched))
 
         psi = pm.Dirichlet("psi", eta, dims=("topic", "word"))
         phi = (kept * psi)[topic, partner].inc(passed * psi[topic, word])
-        theta = pm.Dirichlet("theta", alpha, dims=("document", "topic"))
+        theta = symmetric_dirichlet("theta", alpha, dims=("document", "topic"))
         pm.Potential("words", admixture(theta, phi, counts))
     return model
 
@@ -87,11 +99,9 @@ def simulate(
     """
     rng = np.random.default_rng(random_state)
     owner = np.arange(n_words) % n_topics
-    moved = np.where(rng.random(n_words) < relatedness, owner, rng.permutation(owner))
-    phi = np.stack(
-        [planted_topics(each, True, rng) for each in [*[owner] * (n_domains - 1), moved]]
-    )
-    domain = np.repeat([*range(n_domains), n_domains - 1], n_documents)
+    owners = [*[owner] * (n_domains - 1), moved_owners(owner, relatedness, rng)]
+    phi = np.stack([planted_topics(each, True, rng) for each in owners])
+    domain = document_domains(n_domains, n_documents)
     theta = rng.dirichlet(np.full(n_topics, 0.2), len(domain))
     counts = drawn_counts(theta, phi, domain, n_tokens, rng)
     return documents_split(counts, domain, n_documents, {"phi": phi, "theta": theta})
@@ -112,9 +122,9 @@ class LifelongLDA(RefinedLDA):
         How many of the nearest source topics must have a pair among their top words.
     """
 
-    guidance: float = 0.8
-    promotion: float = 0.3
-    support: int = 2
+    guidance: Share = 0.8
+    promotion: Positive = 0.3
+    support: Count = 2
 
     model_function = staticmethod(lifelong_lda)
     simulate = staticmethod(simulate)
@@ -136,36 +146,28 @@ class LifelongLDA(RefinedLDA):
         return own | (not data.lengths[own].any())
 
     def _encode(self, rows: Rows) -> Corpus:
-        require_share(self.guidance, "guidance")
-        require_positive(self.promotion, "promotion")
-        require_count(self.support, "support")
         corpus = super()._encode(rows)
         own = corpus.counts[self._fitted(corpus)]
-        self._first_topics = self._first_fit(own, self.n_topics)["phi"]
-        earlier = [
-            self._first_fit(corpus.counts[each], self.n_topics)["phi"]
-            for domain, each in rows_by_domain(corpus.domain).items()
-            if domain != self._target and corpus.counts[each].nnz
-        ]
-        self._matched = word_pairs.matched_topics(self._first_topics, earlier)
-        pairs = word_pairs.mine_pairs(self._first_topics, earlier, own, self.support)
+        self._first_topics = self._first_fit(own)["phi"]
+        self._matched, words = word_pairs.compare_topics(self._first_topics, self._earlier(corpus))
+        pairs = word_pairs.mine_pairs(words, own, self.support)
         self._pair_columns = {name: pairs[name].to_numpy() for name in pairs}
         return corpus
+
+    def _earlier(self, corpus: Corpus) -> Iterator[np.ndarray]:
+        """The topics of one source at a time. Among many, a poor fit of one hardly counts."""
+        sources = [rows for d, rows in rows_by_domain(corpus.domain).items() if d != self._target]
+        restart = len(sources) <= _FEW_SOURCES
+        for counts in (corpus.counts[rows] for rows in sources):
+            if counts.nnz:
+                fit = fit_lda(counts, self.n_topics, self.alpha, self.eta, self._rng(), restart)
+                yield fit["phi"]
 
     def _build(self, data: Corpus) -> pm.Model:
         return self._model_of_new(data[self._fitted(data)])
 
     def _model_of_new(self, corpus: Corpus) -> pm.Model:
-        return lifelong_lda(
-            corpus.counts,
-            self._matched,
-            self._pairs,
-            words=self._vocabulary.words,
-            guidance=self.guidance,
-            promotion=self.promotion,
-            alpha=self.alpha,
-            eta=self.eta,
-        )
+        return self._with_options(corpus.counts, self._matched, self._pairs)
 
     def _start(self, data: Corpus) -> dict[str, np.ndarray]:
         return {"psi": self._first_topics}

@@ -20,8 +20,7 @@ model. Neurocomputing.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,15 +30,21 @@ import pytensor.tensor as pt
 from scipy import sparse, special
 
 from bayes_transfer.blocks.admixture import admixture
-from bayes_transfer.datasets.simulated_text import documents_split, planted_topics
+from bayes_transfer.blocks.declarations import coords, settings, symmetric_dirichlet
+from bayes_transfer.datasets.simulated_text import (
+    document_domains,
+    documents_split,
+    drawn_weights,
+    planted_topics,
+    shuffled_words,
+)
 from bayes_transfer.datasets.split import TransferSplit
-from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus, topic_report
 from bayes_transfer.estimators.text.lda import fit_lda
+from bayes_transfer.estimators.text.unlabelled.base import TopicCount
 from bayes_transfer.estimators.text.unlabelled.capped import CappedTopics
-from bayes_transfer.inference.checks import require_positive
+from bayes_transfer.inference.checks import Positive
 from bayes_transfer.inference.draws import flat_draws
-from bayes_transfer.inference.structure import Structure
 
 TOPICS_PER_DOMAIN = 5.0
 ABSENT, SPREAD = -5.0, 0.7
@@ -58,12 +63,11 @@ def sparse_multi_task_hdp(
     eta: float = 0.1,
 ) -> pm.Model:
     """Build the model. `domain[i]` is the position of document i's domain in `domains`."""
-    coords = {"topic": range(n_topics), "word": words, "domain": domains}
-    with pm.Model(coords=coords | {"document": range(len(domain))}) as model:
-        size, domain = model.dim_lengths, pm.Data("domain_index", domain, dims="document")
-        alpha, eta = pm.Data("alpha", float(alpha)), pm.Data("eta", float(eta))
+    dims = coords(topic=n_topics, word=words, domain=domains, document=len(domain))
+    with pm.Model(coords=dims) as model:
+        K, domain = model.dim_lengths["topic"], pm.Data("domain_index", domain, dims="document")
+        alpha, eta = settings(alpha=alpha, eta=eta)
 
-        K = size["topic"]
         nu = pm.Beta("nu", TOPICS_PER_DOMAIN / K, 1, dims="topic")
         m = pm.Normal("m", pt.log(alpha / K), 1, dims="topic")
         states = [pm.Normal.dist(m, SPREAD), pm.Normal.dist(ABSENT, SPREAD)]
@@ -71,7 +75,7 @@ def sparse_multi_task_hdp(
 
         g = pt.exp(log_g) + ALL_FLOORS / K
         theta = pm.Dirichlet("theta", g[domain], dims=("document", "topic"))
-        phi = pm.Dirichlet("phi", pt.full(size["word"], eta), dims=("topic", "word"))
+        phi = symmetric_dirichlet("phi", eta, dims=("topic", "word"))
         pm.Potential("words", admixture(theta, phi, counts))
     return model
 
@@ -94,11 +98,11 @@ def simulate(
     g = np.tile([0.6, 0.6, 0.15, 0.0], (n_domains, 1))
     g[0, 3] = 1.5
     phi = planted_topics(np.arange(n_words) % 4, True, rng)
-    domain = np.repeat([*range(n_domains), n_domains - 1], n_documents)
-    theta = np.array([rng.dirichlet(g[each]) for each in domain])
+    domain = document_domains(n_domains, n_documents)
+    theta = drawn_weights(g[domain], rng)
     counts = rng.multinomial(n_tokens, theta @ phi)
-    moved, target = np.flatnonzero(rng.random(n_words) >= relatedness), domain == n_domains - 1
-    counts[np.ix_(target, moved)] = counts[np.ix_(target, rng.permutation(moved))]
+    target = domain == n_domains - 1
+    counts[target] = shuffled_words(counts[target], relatedness, rng)
     return documents_split(counts, domain, n_documents, {"phi": phi, "g": g, "theta": theta})
 
 
@@ -115,8 +119,8 @@ class SparseMultiTaskHDP(CappedTopics):
         The typical total concentration of a document's weights, were every topic present.
     """
 
-    n_topics: int | None = 30
-    alpha: float = 5.0
+    n_topics: TopicCount | None = 30
+    alpha: Positive = 5.0
 
     model_function = staticmethod(sparse_multi_task_hdp)
     simulate = staticmethod(simulate)
@@ -126,14 +130,13 @@ class SparseMultiTaskHDP(CappedTopics):
     @cached_property
     def presence_(self) -> pd.DataFrame:
         """Domains × active topics: the probability that the domain has the topic."""
-        shares, draws = self.topic_shares_, self.idata_["posterior"].to_dataset()
+        draws = self.idata_["posterior"].to_dataset()
         nu, m = (flat_draws(draws[name])[:, None] for name in ("nu", "m"))
         log_g = flat_draws(draws["log_g"])
         if self._diagnostics.engine == "cvb":
             nu = self._shared_means["nu"]
         evidence = ((log_g - ABSENT) ** 2 - (log_g - m) ** 2) / (2 * SPREAD**2)
-        present = special.expit(special.logit(nu) + evidence).mean(axis=0)
-        return pd.DataFrame(present[:, self._topics], shares.index, shares.columns)
+        return self._by_active_topic(special.expit(special.logit(nu) + evidence).mean(axis=0))
 
     @property
     def weights_when_present_(self) -> pd.Series:
@@ -141,24 +144,8 @@ class SparseMultiTaskHDP(CappedTopics):
         topics = self.topic_shares_.columns
         return pd.Series(np.exp(self._shared_means["m"][self._topics]), topics, name="weight")
 
-    def _encode(self, rows: Rows) -> Corpus:
-        require_positive(self.alpha, "alpha")
-        return super()._encode(rows)
-
     def _build(self, data: Corpus) -> pm.Model:
-        return sparse_multi_task_hdp(
-            data.counts,
-            data.domain,
-            domains=self.domains_,
-            words=self._vocabulary.words,
-            n_topics=self._cap,
-            alpha=self.alpha,
-            eta=self.eta,
-        )
-
-    def _structure(self, data: Corpus) -> Structure:
-        start = cache(lambda: self._start(data))
-        return replace(super()._structure(data), start=lambda _: start())
+        return self._with_options(data.counts, data.domain, n_topics=self._cap)
 
     def _start(self, data: Corpus) -> dict[str, np.ndarray]:
         """LDA's topics, all present. Blurred ones would make documents look alike, and g soar."""

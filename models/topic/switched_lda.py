@@ -22,7 +22,7 @@ short text clustering. CIKM.
 
 from collections.abc import Sequence
 from dataclasses import field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -31,13 +31,16 @@ import pytensor.tensor as pt
 from scipy import sparse
 
 from bayes_transfer.blocks.admixture import admixture
+from bayes_transfer.blocks.declarations import coords, settings, symmetric_dirichlet
 from bayes_transfer.blocks.topic_blocks import spread, topic_owners, usable_topics
 from bayes_transfer.datasets.simulated_text import shared_and_specific
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus, Values
 from bayes_transfer.estimators.text.unlabelled.correlation import match_topics
 from bayes_transfer.estimators.text.unlabelled.specific import SpecificTopics
-from bayes_transfer.inference.checks import require_one_of
+from bayes_transfer.inference.checks import (
+    Count,
+)
 
 SWITCH_PRIORS = {"joint": (2.0, 2.0), "dual": (1.0, 4.0)}
 
@@ -56,26 +59,20 @@ def switched_lda(
 ) -> pm.Model:
     """Build the model. With `n_shared=0`, domains borrow each other's topics."""
     usable = usable_topics(topic_owners(n_shared, n_specific, len(domains)))
-    coords: dict[str, Any] = {
-        "borrowed": range(usable.shape[1] - n_specific),
-        "specific": range(n_specific),
-    }
-    coords |= {"word": words, "domain": domains, "document": range(len(domain))}
-    with pm.Model(coords=coords) as model:
-        size, alpha = model.dim_lengths, pm.Data("alpha", float(alpha))
-        eta = pt.full(size["word"], pm.Data("eta", float(eta)))
+    dims = coords(borrowed=usable.shape[1] - n_specific, specific=n_specific, word=words)
+    with pm.Model(coords=dims | coords(domain=domains, document=len(domain))) as model:
+        alpha, eta = settings(alpha=alpha, eta=eta)
         switch = pm.Data("switch", np.array(switch, dtype=float))
 
-        psi = pm.Dirichlet("psi", eta, dims=("domain", "specific", "word"))
-        topics = psi.reshape((-1, size["word"]))
+        psi = symmetric_dirichlet("psi", eta, dims=("domain", "specific", "word"))
+        topics = psi.reshape((-1, model.dim_lengths["word"]))
         if n_shared:
-            topics = pt.concatenate([pm.Dirichlet("phi", eta, dims=("borrowed", "word")), topics])
+            phi = symmetric_dirichlet("phi", eta, dims=("borrowed", "word"))
+            topics = pt.concatenate([phi, topics])
 
         s = pm.Beta("s", switch[0], switch[1], dims="document")[:, None]
-        theta, theta_own = (
-            pm.Dirichlet(name, pt.full(size[dim], alpha), dims=("document", dim))
-            for name, dim in (("theta", "borrowed"), ("theta_own", "specific"))
-        )
+        theta = symmetric_dirichlet("theta", alpha, dims=("document", "borrowed"))
+        theta_own = symmetric_dirichlet("theta_own", alpha, dims=("document", "specific"))
         weights = pt.concatenate([s * theta, (1 - s) * theta_own], axis=1)
         weights = spread(weights, pm.Data("usable", usable[domain]), topics.shape[0])
         pm.Potential("words", admixture(weights, topics, counts))
@@ -92,7 +89,7 @@ class SwitchedLDA(SpecificTopics):
         (without a target, all domains) each own `n_topics`, and borrow each other's.
     """
 
-    layout: str = "joint"
+    layout: Literal["joint", "dual"] = "joint"
 
     model_function = staticmethod(switched_lda)
     simulate = staticmethod(shared_and_specific)
@@ -107,7 +104,6 @@ class SwitchedLDA(SpecificTopics):
         return 1 - (self._fold_in(corpus) * own).sum(axis=1)
 
     def _encode(self, rows: Rows) -> Corpus:
-        require_one_of(self.layout, "layout", SWITCH_PRIORS)
         if self.layout == "dual" and self.n_specific != SpecificTopics.n_specific:
             raise ValueError("With layout='dual' each side owns n_topics: leave n_specific unset.")
         return super()._encode(rows)
@@ -123,25 +119,18 @@ class SwitchedLDA(SpecificTopics):
         names = self.domains_.tolist()
         return ["(sources)", names[self._target]] if self._pools_sources else names
 
-    def _lay_out_topics(self) -> np.ndarray:
-        return topic_owners(*self._sizes(), len(self._block_names()))
-
-    def _sizes(self) -> tuple[int, int]:
-        """How many topics are shared, and how many are in each block."""
+    def _block_sizes(self) -> tuple[int, int]:
         return (self.n_topics, self.n_specific) if self.layout == "joint" else (0, self.n_topics)
 
-    def _with_blocks(self, counts: sparse.csr_matrix, block: np.ndarray) -> pm.Model:
-        n_shared, n_specific = self._sizes()
-        return switched_lda(
-            counts,
-            block,
+    def _with_blocks(self, data: Corpus) -> pm.Model:
+        n_shared, n_specific = self._block_sizes()
+        return self._with_options(
+            data.counts,
+            self._block_of(data.domain),
             domains=self._block_names(),
-            words=self._vocabulary.words,
             n_shared=n_shared,
             n_specific=n_specific,
             switch=SWITCH_PRIORS[self.layout],
-            alpha=self.alpha,
-            eta=self.eta,
         )
 
     def _local_weights(self, values: Values) -> np.ndarray:
@@ -149,7 +138,7 @@ class SwitchedLDA(SpecificTopics):
         return np.concatenate([s * values["theta"], (1 - s) * values["theta_own"]], axis=-1)
 
     def _from_local_weights(self, weights: np.ndarray) -> dict[str, np.ndarray]:
-        borrowed, own = np.hsplit(weights, [-self._sizes()[1]])
+        borrowed, own = np.hsplit(weights, [-self._block_sizes()[1]])
         s = borrowed.sum(axis=1)
         return {"s": s, "theta": borrowed / s[:, None], "theta_own": own / (1 - s[:, None])}
 
@@ -164,7 +153,7 @@ class SwitchedLDA(SpecificTopics):
 class JointMixtureModel(SwitchedLDA):
     """Shared and specific topics. `topic_matches_` pairs the specific ones across domains."""
 
-    layout: str = field(default="joint", init=False)
+    layout: Literal["joint", "dual"] = field(default="joint", init=False)
 
     paper = "Li, Jin & Long (2012)"
 
@@ -178,7 +167,7 @@ class DualLDA(SwitchedLDA):
         How many topics each side owns.
     """
 
-    layout: str = field(default="dual", init=False)
-    n_specific: int = field(default=SpecificTopics.n_specific, init=False)
+    layout: Literal["joint", "dual"] = field(default="dual", init=False)
+    n_specific: Count = field(default=SpecificTopics.n_specific, init=False)
 
     paper = "Jin, Liu, Zhao, Yu & Yang (2011)"

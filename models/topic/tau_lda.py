@@ -19,7 +19,7 @@ technicality. AISTATS.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -29,12 +29,21 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from bayes_transfer.blocks.admixture import admixture
-from bayes_transfer.datasets.simulated_text import documents_split, planted_topics
+from bayes_transfer.blocks.clusters import as_simplexes
+from bayes_transfer.blocks.declarations import coords, settings, symmetric_dirichlet
+from bayes_transfer.datasets.simulated_text import (
+    documents_split,
+    planted_topics,
+    shuffled_words,
+)
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus, Values, topic_report
 from bayes_transfer.estimators.text.unlabelled.refined import RefinedLDA
-from bayes_transfer.inference.checks import require_count
+from bayes_transfer.inference.checks import (
+    Between,
+    Positive,
+)
 from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
 
 VERSIONS = ("expert", "lay")
@@ -55,21 +64,20 @@ def tau_lda(
     eta: float = 0.05,
 ) -> pm.Model:
     """Build the model. `marks[i]` is EXPERT, LAY or UNMARKED."""
-    coords = {"topic": range(n_topics), "version": VERSIONS, "word": words}
-    with pm.Model(coords=coords | {"document": range(len(marks))}) as model:
-        size, switch = model.dim_lengths, pm.Data("switch", SWITCH_PRIORS[marks])
-        alpha = pt.full(size["topic"], pm.Data("alpha", float(alpha)))
-        eta = pt.full(size["word"], pm.Data("eta", float(eta)))
+    dims = coords(topic=n_topics, version=VERSIONS, word=words, document=len(marks))
+    with pm.Model(coords=dims) as model:
+        switch = pm.Data("switch", SWITCH_PRIORS[marks])
+        alpha, eta = settings(alpha=alpha, eta=eta)
 
-        phi = pm.Dirichlet("phi", eta, dims=("version", "topic", "word"))
-        theta = pm.Dirichlet("theta", alpha, dims=("document", "topic"))
+        phi = symmetric_dirichlet("phi", eta, dims=("version", "topic", "word"))
+        theta = symmetric_dirichlet("theta", alpha, dims=("document", "topic"))
         if per_topic_switch:
             s = pm.Beta("s", switch[:, 0, None], switch[:, 1, None], dims=("document", "topic"))
         else:
             s = pm.Beta("s", switch[:, 0], switch[:, 1], dims="document")[:, None]
 
         weights = pt.concatenate([s * theta, (1 - s) * theta], axis=1)
-        pm.Potential("words", admixture(weights, phi.reshape((-1, size["word"])), counts))
+        pm.Potential("words", admixture(weights, phi.reshape((-1, phi.shape[-1])), counts))
     return model
 
 
@@ -94,13 +102,9 @@ def simulate(
     s = rng.beta(*SWITCH_PRIORS[marks].T)
     theta = rng.dirichlet(np.full(n_topics, 0.3), len(marks))
     chances = s[:, None] * theta @ phi[EXPERT] + (1 - s[:, None]) * theta @ phi[LAY]
-    order, moved = np.arange(n_words), np.flatnonzero(rng.random(n_words) >= relatedness)
-    order[moved] = rng.permutation(moved)
-    chances[marks == UNMARKED] = chances[marks == UNMARKED][:, order]
-    truth = {"phi": phi, "theta": theta, "s": s}
-    split = documents_split(rng.multinomial(n_tokens, chances), marks, n_documents, truth)
-    split.options.update(expert="source 1", lay="source 2")
-    return split
+    chances[marks == UNMARKED] = shuffled_words(chances[marks == UNMARKED], relatedness, rng)
+    counts, truth = rng.multinomial(n_tokens, chances), {"phi": phi, "theta": theta, "s": s}
+    return documents_split(counts, marks, n_documents, truth, expert="source 1", lay="source 2")
 
 
 class TauLDA(RefinedLDA):
@@ -115,10 +119,11 @@ class TauLDA(RefinedLDA):
         Whether a document may be technical on one topic and not on another.
     """
 
+    n_topics: Annotated[int, Between(2, MAX_TOPICS // 2)] = 20
     expert: Any = None
     lay: Any = None
     per_topic_switch: bool = False
-    eta: float = 0.05
+    eta: Positive = 0.05
 
     model_function = staticmethod(tau_lda)
     simulate = staticmethod(simulate)
@@ -137,7 +142,6 @@ class TauLDA(RefinedLDA):
         return self._best_words(self._shared_means["phi"][VERSIONS.index(version)], n)
 
     def _encode(self, rows: Rows) -> Corpus:
-        require_count(self.n_topics, "n_topics", least=2, most=MAX_TOPICS // 2)
         # The last mark is that of domains first seen at prediction.
         self._marks = np.full(len(self.domains_) + 1, UNMARKED)
         expert, lay = (self._positions(each) for each in (self.expert, self.lay))
@@ -156,24 +160,15 @@ class TauLDA(RefinedLDA):
         return [self._domain_position(name) for name in names]
 
     def _build(self, data: Corpus) -> pm.Model:
-        return tau_lda(
-            data.counts,
-            self._marks[data.domain],
-            words=self._vocabulary.words,
-            n_topics=self.n_topics,
-            per_topic_switch=self.per_topic_switch,
-            alpha=self.alpha,
-            eta=self.eta,
-        )
+        return self._with_options(data.counts, self._marks[data.domain])
 
     def _start(self, data: Corpus) -> dict[str, np.ndarray]:
         """LDA's topics, with each word shared out between the versions as the marks suggest."""
-        first, marks = self._first_fit(data.counts, self.n_topics), self._marks[data.domain]
+        first, marks = self._first_fit(data.counts), self._marks[data.domain]
         used = np.array([data.counts[marks == each].sum(axis=0).A1 for each in (EXPERT, LAY)])
         used += _SMOOTHING * first["phi"].mean(axis=0)
         used /= used.sum(axis=1, keepdims=True)
-        phi = first["phi"] * (used / used.sum(axis=0))[:, None]
-        return first | {"phi": phi / phi.sum(axis=-1, keepdims=True)}
+        return first | as_simplexes(phi=first["phi"] * (used / used.sum(axis=0))[:, None])
 
     def _mixture(self, values: Values, domain: np.ndarray) -> np.ndarray:
         s = values["s"] if self.per_topic_switch else values["s"][..., None]
@@ -197,6 +192,6 @@ class TauLDA(RefinedLDA):
         return share * expert + (1 - share) * lay
 
     def _more_tables(self, target: int | None) -> dict[str, pd.DataFrame]:
-        words = {each: topic_report.joined(self.version_words(each, 5)) for each in VERSIONS}
+        words = topic_report.side_by_side({each: self.version_words(each, 5) for each in VERSIONS})
         technicality = (self.topic_shares_ * self._expert_share).sum(axis=1, min_count=1)
-        return {"Versions": pd.DataFrame(words), "Domains": technicality.to_frame("technicality")}
+        return {"Versions": words, "Domains": technicality.to_frame("technicality")}

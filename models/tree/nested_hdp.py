@@ -23,9 +23,8 @@ Paisley, Wang, Blei & Jordan (2015). Nested hierarchical Dirichlet processes. IE
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import product
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -34,19 +33,31 @@ import pytensor.tensor as pt
 from scipy import sparse
 
 from bayes_transfer.blocks.admixture import admixture
-from bayes_transfer.blocks.clusters import as_simplexes
-from bayes_transfer.datasets.simulated_text import documents_split, planted_topics
+from bayes_transfer.blocks.clusters import arrange, as_simplexes
+from bayes_transfer.blocks.declarations import FLOOR, coords, settings, symmetric_dirichlet
+from bayes_transfer.datasets.simulated_text import (
+    document_domains,
+    documents_split,
+    drawn_counts,
+    drawn_weights,
+    planted_topics,
+    shuffled_words,
+)
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus, Values
-from bayes_transfer.estimators.text.topic_tree import TopicTree, arranged_topics
+from bayes_transfer.estimators.text.lda import fit_lda
+from bayes_transfer.estimators.text.topic_tree import TopicTree
 from bayes_transfer.estimators.text.unlabelled.base import TopicModel
 from bayes_transfer.estimators.trees import ROOT, Tree
-from bayes_transfer.inference.checks import require_count, require_positive
-from bayes_transfer.inference.structure import Structure
+from bayes_transfer.inference.checks import (
+    Between,
+    Count,
+    Positive,
+)
 
-FLOOR = 0.02
 MAX_LEAVES = 1024
+_FLAT_ALPHA = 0.3
 
 
 def nested_hdp(
@@ -62,18 +73,16 @@ def nested_hdp(
     eta: float = 0.05,
 ) -> pm.Model:
     """Build the model. `domain[i]` is the position of document i's domain in `domains`."""
-    coords = {"topic": node_names(n_branches, depth), "fork": node_names(n_branches, depth - 1)}
-    coords |= {"choice": ["stop", *node_names(n_branches, 1)[1:]], "word": list(words)}
-    with pm.Model(coords=coords | {"domain": domains, "document": range(len(domain))}) as model:
-        domain = pm.Data("domain_index", domain, dims="document")
-        alpha, eta = pm.Data("alpha", float(alpha)), pm.Data("eta", float(eta))
-        domain_alpha = pm.Data("domain_alpha", float(domain_alpha))
-        size, choices = model.dim_lengths, ("fork", "choice")
+    dims = coords(topic=node_names(n_branches, depth), fork=node_names(n_branches, depth - 1))
+    dims |= coords(choice=["stop", *node_names(n_branches, 1)[1:]], word=words)
+    with pm.Model(coords=dims | coords(domain=domains, document=len(domain))) as model:
+        domain, choices = pm.Data("domain_index", domain, dims="document"), ("fork", "choice")
+        alpha, domain_alpha, eta = settings(alpha=alpha, domain_alpha=domain_alpha, eta=eta)
 
-        beta = pm.Dirichlet("beta", pt.ones(size["choice"]), dims=choices)
+        beta = symmetric_dirichlet("beta", 1, dims=choices)
         pi = pm.Dirichlet("pi", domain_alpha * beta + FLOOR, dims=("domain", *choices))
         turn = pm.Dirichlet("turn", (alpha * pi + FLOOR)[domain], dims=("document", *choices))
-        phi = pm.Dirichlet("phi", pt.full(size["word"], eta), dims=("topic", "word"))
+        phi = symmetric_dirichlet("phi", eta, dims=("topic", "word"))
         pm.Potential("words", admixture(node_weights(turn, n_branches, depth, pt), phi, counts))
     return model
 
@@ -113,18 +122,15 @@ def simulate(
     rng = np.random.default_rng(random_state)
     nodes = node_names(n_branches, 2)
     phi = np.tile(planted_topics(np.arange(n_words) % len(nodes), True, rng), (2, 1, 1))
-    moved = np.flatnonzero(rng.random(n_words) >= relatedness)
-    phi[1][:, moved] = phi[1][:, rng.permutation(moved)]
+    phi[1] = shuffled_words(phi[1], relatedness, rng)
     # Documents keep to few branches, and seldom skip the general topic of one that they enter.
     concentration = np.full((2, 1 + n_branches, 1 + n_branches), 0.5)
     concentration[:, 0], concentration[:, 1:, 0], concentration[1, -1, -1] = 0.3, 1, 0
-    domain = np.repeat([0, 1, 1], n_documents)
-    turn = np.array([[rng.dirichlet(fork) for fork in concentration[each]] for each in domain])
-    theta = node_weights(turn, n_branches, 2)
-    counts = rng.multinomial(n_tokens, np.einsum("ik,ikw->iw", theta, phi[domain]))
+    domain = document_domains(2, n_documents)
+    theta = node_weights(drawn_weights(concentration[domain], rng), n_branches, 2)
+    counts = drawn_counts(theta, phi, domain, n_tokens, rng)
     truth = {"phi": phi, "theta": theta, "nodes": nodes}
-    split = documents_split(counts, domain, n_documents, truth)
-    return replace(split, options={"n_branches": n_branches})
+    return documents_split(counts, domain, n_documents, truth, n_branches=n_branches)
 
 
 class NestedHDP(TopicTree, TopicModel):
@@ -136,17 +142,17 @@ class NestedHDP(TopicTree, TopicModel):
     ----------
     n_branches, depth
         The children of each inner node, and the levels below the root.
-    alpha, domain_alpha
-        How closely documents follow their domain's choices, and domains the overall ones.
-    eta
-        The concentration of each topic's words.
+    alpha
+        How closely documents follow their domain's choices.
+    domain_alpha
+        How closely domains follow the overall choices.
     """
 
-    n_branches: int = 7
-    depth: int = 2
-    alpha: float = 2.0
-    domain_alpha: float = 10.0
-    eta: float = 0.05
+    n_branches: Annotated[int, Between(2)] = 7
+    depth: Count = 2
+    alpha: Positive = 2.0
+    domain_alpha: Positive = 10.0
+    eta: Positive = 0.05
 
     model_function = staticmethod(nested_hdp)
     simulate = staticmethod(simulate)
@@ -161,10 +167,6 @@ class NestedHDP(TopicTree, TopicModel):
         return table[self.tree_.nodes[1:]].rename_axis(index="domain", columns="topic")
 
     def _encode(self, rows: Rows) -> Corpus:
-        require_count(self.n_branches, "n_branches", least=2)
-        require_count(self.depth, "depth")
-        for name in ("alpha", "domain_alpha", "eta"):
-            require_positive(getattr(self, name), name)
         if self.depth > np.log2(MAX_LEAVES) / np.log2(self.n_branches):
             raise ValueError(
                 f"n_branches={self.n_branches} and depth={self.depth} make a tree of over "
@@ -172,20 +174,7 @@ class NestedHDP(TopicTree, TopicModel):
             )
         names = node_names(self.n_branches, self.depth)[1:]
         self._set_tree(Tree.from_edges((name, name.rpartition(".")[0] or ROOT) for name in names))
-        return self._learn_vocabulary(rows)
-
-    def _build(self, data: Corpus) -> pm.Model:
-        return nested_hdp(
-            data.counts,
-            data.domain,
-            domains=self.domains_,
-            words=self._vocabulary.words,
-            n_branches=self.n_branches,
-            depth=self.depth,
-            alpha=self.alpha,
-            domain_alpha=self.domain_alpha,
-            eta=self.eta,
-        )
+        return super()._encode(rows)
 
     def _mixture(self, values: Values, domain: np.ndarray) -> np.ndarray:
         return node_weights(values["turn"], self.n_branches, self.depth)
@@ -193,12 +182,9 @@ class NestedHDP(TopicTree, TopicModel):
     def _shown_topics(self, sizes: np.ndarray) -> np.ndarray:
         return pd.Index(node_names(self.n_branches, self.depth)).get_indexer(self.tree_.nodes)
 
-    def _structure(self, data: Corpus) -> Structure:
-        # Every chain gets the same start, so that a node means the same in all.
-        return replace(super()._structure(data), start=lambda _: self._start(data))
-
     def _start(self, data: Corpus) -> dict[str, np.ndarray]:
-        n_nodes, n_choices = len(self.tree_), 1 + self.n_branches
-        phi = arranged_topics(data.counts, n_nodes, self.n_branches, self.eta, self._rng())
-        turn = np.ones((len(data), n_nodes // self.n_branches, n_choices))
-        return as_simplexes(phi=phi, turn=turn)
+        """The topics of a flat LDA, arranged in the tree, since no update moves a whole branch."""
+        n_nodes, rng = len(self.tree_), self._rng()
+        flat = fit_lda(data.counts, n_nodes, _FLAT_ALPHA, self.eta, rng)
+        phi = flat["phi"][arrange(flat["theta"], self.n_branches, rng)]
+        return as_simplexes(phi=phi, turn=np.ones(1 + self.n_branches))

@@ -29,10 +29,12 @@ from scipy import sparse
 from bayes_transfer.blocks.admixture import admixture
 from bayes_transfer.datasets.simulated_text import documents_split, planted_topics
 from bayes_transfer.datasets.split import TransferSplit
-from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus, Values
+from bayes_transfer.estimators.text.unlabelled.base import TopicCount
 from bayes_transfer.estimators.text.unlabelled.multilingual import MultilingualTopics
-from bayes_transfer.inference.checks import require_count, require_positive
+from bayes_transfer.inference.checks import (
+    Positive,
+)
 from bayes_transfer.inference.structure import Exchangeable
 
 
@@ -124,21 +126,15 @@ class PolylingualTreeLDA(MultilingualTopics):
         The concentrations of a document's topics, and of a topic's concepts and words.
     """
 
-    n_topics: int = 50
-    alpha: float = 0.5
-    eta: float = 0.01
+    n_topics: TopicCount = 50
+    alpha: Positive = 0.5
+    eta: Positive = 0.01
 
     model_function = staticmethod(polylingual_tree_lda)
     simulate = staticmethod(simulate)
     paper = "Hu, Zhai, Eidelman & Boyd-Graber (2014)"
     _per_domain = ("psi",)
     _symmetries = (Exchangeable("topic", by="psi"),)
-
-    def _encode(self, rows: Rows) -> Corpus:
-        require_count(self.n_topics, "n_topics", least=2)
-        require_positive(self.alpha, "alpha")
-        require_positive(self.eta, "eta")
-        return super()._encode(rows)
 
     def _build(self, data: Corpus) -> pm.Model:
         return self._model_of(data, data.labels, self.domains_)

@@ -1,13 +1,17 @@
 """The base of the topic models that use no labels."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text.base import TopicEstimator
-from bayes_transfer.estimators.text.corpus import Corpus
-from bayes_transfer.inference.checks import require_positive
+from bayes_transfer.inference.checks import (
+    Between,
+    Positive,
+)
+from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
+
+type TopicCount = Annotated[int, Between(2, MAX_TOPICS)]
 
 
 class TopicModel(TopicEstimator):
@@ -21,16 +25,11 @@ class TopicModel(TopicEstimator):
         The concentration of each topic's words.
     """
 
-    alpha: float = 0.3
-    eta: float = 0.1
+    alpha: Positive = 0.3
+    eta: Positive = 0.1
 
     labels_needed = "none"
 
     def score(self, X: Any, y: Any = None, *, domains: Any = None) -> float:
         """The held-out log likelihood per token: minus the log of `perplexity`."""
         return -float(np.log(self.perplexity(X, domains=domains)))
-
-    def _encode(self, rows: Rows) -> Corpus:
-        require_positive(self.alpha, "alpha")
-        require_positive(self.eta, "eta")
-        return super()._encode(rows)

@@ -4,13 +4,11 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text.corpus import Corpus
-from bayes_transfer.estimators.text.unlabelled.base import TopicModel
-from bayes_transfer.inference.checks import require_count, require_positive
-from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
+from bayes_transfer.estimators.text.unlabelled.base import TopicCount, TopicModel
 from bayes_transfer.inference.settings import as_settings
 from bayes_transfer.inference.structure import Structure
 
@@ -27,12 +25,9 @@ class CappedTopics(TopicModel):
     ----------
     n_topics
         The most topics that it may use: by default 100, or 20 under NUTS and ADVI.
-    eta
-        The concentration of each topic's words.
     """
 
-    n_topics: int | None = None
-    eta: float = 0.1
+    n_topics: TopicCount | None = None
 
     # A hierarchy is slow to build, so new documents are folded in by larger blocks.
     _numbers_at_once = 500_000
@@ -49,12 +44,6 @@ class CappedTopics(TopicModel):
     @property
     def _cap(self) -> int:
         return self.n_topics or (CAP_UNDER_CVB if self._by_cvb else CAP_OTHERWISE)
-
-    def _encode(self, rows: Rows) -> Corpus:
-        if self.n_topics is not None:
-            require_count(self.n_topics, "n_topics", least=2, most=MAX_TOPICS)
-        require_positive(self.eta, "eta")
-        return self._learn_vocabulary(rows)
 
     def _structure(self, data: Corpus) -> Structure:
         truncation = partial(self._truncation, data)
@@ -73,6 +62,11 @@ class CappedTopics(TopicModel):
             f"{in_use} of the {self._cap} topics allowed are in use, so the cap, not the data, "
             "sets their number; raise n_topics for finer ones."
         )
+
+    def _by_active_topic(self, table: np.ndarray) -> pd.DataFrame:
+        """From domains × all topics, a frame of domains × the active ones."""
+        shares = self.topic_shares_
+        return pd.DataFrame(table[:, self._topics], shares.index, shares.columns)
 
     def _are_active(self, sizes: np.ndarray) -> np.ndarray:
         return sizes > min(ACTIVE_SHARE, 0.1 / self._cap) * sizes.sum()

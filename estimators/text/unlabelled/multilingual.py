@@ -21,7 +21,9 @@ from bayes_transfer.estimators.text.unlabelled.dictionary import (
     read_dictionary,
 )
 from bayes_transfer.estimators.vocabulary import Vocabulary
-from bayes_transfer.inference.checks import require_share
+from bayes_transfer.inference.checks import (
+    Share,
+)
 
 # In fewer documents than this, a word cannot be told to be a stop word.
 _FEWEST_FOR_STOP_WORD = 20
@@ -45,7 +47,7 @@ class MultilingualTopics(TopicModel):
 
     dictionary: DictionaryLike = None
     aligned: Hashable = None
-    max_share: float = 0.15
+    max_share: Share = 0.15
 
     def similarities(self, X: Any, candidates: Any) -> np.ndarray:
         """Rows of `X` × rows of `candidates`, in any languages: how alike their topics are.
@@ -56,7 +58,6 @@ class MultilingualTopics(TopicModel):
         return cosine_similarity(*(each - each.mean(axis=1, keepdims=True) for each in roots))
 
     def _encode(self, rows: Rows) -> Corpus:
-        require_share(self.max_share, "max_share")
         entries = read_dictionary(
             self.dictionary, self.domains_, self._target, self.text is not None
         )
@@ -119,8 +120,8 @@ class MultilingualTopics(TopicModel):
 
     def _more_tables(self, target: int | None) -> dict[str, pd.DataFrame]:
         shown = self.domains_[:_LANGUAGES_SHOWN]
-        words = {name: topic_report.joined(self.top_words(4, name)) for name in shown}
-        return {"Links between languages": self._links, "Topics by language": pd.DataFrame(words)}
+        words = topic_report.side_by_side({name: self.top_words(4, name) for name in shown})
+        return {"Links between languages": self._links, "Topics by language": words}
 
     def _notes(self) -> tuple[str, ...]:
         unlinked = self._links.index[~self._links.iloc[:, 1:].any(axis=1)].tolist()

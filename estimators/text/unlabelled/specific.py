@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
-from scipy import sparse
 
 from bayes_transfer.blocks.topic_blocks import SHARED, fill_blocks, topic_owners, usable_topics
 from bayes_transfer.estimators.frames import Rows
@@ -15,9 +14,12 @@ from bayes_transfer.estimators.text import topic_report
 from bayes_transfer.estimators.text.corpus import Corpus
 from bayes_transfer.estimators.text.lda import lda
 from bayes_transfer.estimators.text.tokens import Values
+from bayes_transfer.estimators.text.unlabelled.base import TopicCount
 from bayes_transfer.estimators.text.unlabelled.refined import RefinedLDA
 from bayes_transfer.inference import cvb
-from bayes_transfer.inference.checks import require_count
+from bayes_transfer.inference.checks import (
+    Count,
+)
 from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
 
 
@@ -26,12 +28,14 @@ class SpecificTopics(RefinedLDA):
 
     Parameters
     ----------
-    n_topics, n_specific
-        How many topics all domains share, and how many each has of its own.
+    n_topics
+        How many topics all domains share.
+    n_specific
+        How many topics each domain has of its own.
     """
 
-    n_topics: int = 10
-    n_specific: int = 5
+    n_topics: TopicCount = 10
+    n_specific: Count = 5
 
     @property
     def topic_domains_(self) -> pd.Series:
@@ -40,12 +44,11 @@ class SpecificTopics(RefinedLDA):
         names = np.array([*self._block_names(), "(shared)"], dtype=object)
         return pd.Series(names[self._owners], topics, name="domain")
 
-    # What a model supplies.
+    # What a model may override.
 
-    def _with_blocks(self, counts: sparse.csr_matrix, block: np.ndarray) -> pm.Model:
-        raise NotImplementedError
-
-    # What it may override.
+    def _with_blocks(self, data: Corpus) -> pm.Model:
+        """The model of several domains."""
+        return self._with_options(data.counts, data.domain)
 
     def _local_weights(self, values: Values) -> np.ndarray:
         """Each document's weights of the topics that it borrows, and then of its own block."""
@@ -56,20 +59,22 @@ class SpecificTopics(RefinedLDA):
         return {"theta": weights}
 
     def _block_of(self, domain: np.ndarray) -> np.ndarray:
+        """The block that each of these domains owns."""
         return domain
 
     def _block_names(self) -> list[Any]:
         return self.domains_.tolist()
 
-    def _lay_out_topics(self) -> np.ndarray:
-        return topic_owners(self.n_topics, self.n_specific, len(self.domains_))
+    def _block_sizes(self) -> tuple[int, int]:
+        """How many topics are shared, and how many are in each block."""
+        return self.n_topics, self.n_specific
 
     # What they share.
 
     def _encode(self, rows: Rows) -> Corpus:
-        require_count(self.n_specific, "n_specific")
-        corpus, alone = super()._encode(rows), len(self.domains_) == 1
-        self._owners = np.full(self.n_topics, SHARED) if alone else self._lay_out_topics()
+        corpus = super()._encode(rows)
+        sizes = (self.n_topics, 0) if len(self.domains_) == 1 else self._block_sizes()
+        self._owners = topic_owners(*sizes, len(self._block_names()))
         if len(self._owners) > MAX_TOPICS:
             raise ValueError(
                 f"{len(self.domains_):,} domains would have {len(self._owners):,} topics in all, "
@@ -79,21 +84,20 @@ class SpecificTopics(RefinedLDA):
 
     def _build(self, data: Corpus) -> pm.Model:
         if len(self.domains_) == 1:
-            return lda(data.counts, self._vocabulary.words, self.n_topics, self.alpha, self.eta)
-        return self._with_blocks(data.counts, self._block_of(data.domain))
+            return lda(data.counts, self._words(), self.n_topics, self.alpha, self.eta)
+        return self._with_blocks(data)
 
     def _start(self, data: Corpus) -> dict[str, np.ndarray]:
         """The topics of pooled LDA, each in the block of the domain that alone uses it most."""
         first = self._first_fit(data.counts, len(self._owners))
         if len(self.domains_) == 1:
             return first
-        blocks = Corpus.unlabelled(data.counts, self._block_of(data.domain))
+        blocks = replace(data, domain=self._block_of(data.domain))
         shares = topic_report.shares(blocks, first["theta"], pd.Index(self._block_names()))
         order = fill_blocks(shares.fillna(0).to_numpy(), self._owners)
         topics, shared = first["phi"][order], self._owners == SHARED
-        local = np.take_along_axis(
-            first["theta"], order[usable_topics(self._owners)][blocks.domain], 1
-        )
+        usable = order[usable_topics(self._owners)]
+        local = np.take_along_axis(first["theta"], usable[blocks.domain], axis=1)
         start = self._from_local_weights(local / local.sum(axis=1, keepdims=True))
         start["psi"] = topics[~shared].reshape(len(shares), -1, topics.shape[1])
         return start | ({"phi": topics[shared]} if shared.any() else {})
@@ -119,8 +123,7 @@ class SpecificTopics(RefinedLDA):
         if not new.all():
             weights[~new] = super()._fold_in(corpus[~new])
         if new.any():
-            words = self._vocabulary.words
-            model = lda(corpus.counts[new], words, len(self._owners), self.alpha, self.eta)
+            model = lda(corpus.counts[new], self._words(), len(self._owners), self.alpha, self.eta)
             weights[new] = cvb.fold_in(model, {"phi": self.components_})["theta"]
         return weights
 
