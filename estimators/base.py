@@ -1,5 +1,6 @@
 """What every estimator shares: the path from frame to posterior, and what comes after."""
 
+import copy
 import inspect
 from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
@@ -17,7 +18,7 @@ from bayes_transfer.estimators.diagram import diagram
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.intake import Intake
 from bayes_transfer.estimators.report import TransferReport
-from bayes_transfer.estimators.shards import Shards, is_dask
+from bayes_transfer.estimators.shards import Shards, by_partition, is_dask, refuse_dask
 from bayes_transfer.inference.checks import require_as_annotated
 from bayes_transfer.inference.diagnostics import Diagnostics
 from bayes_transfer.inference.priors import describe_priors, draw_prior, with_priors
@@ -85,6 +86,7 @@ class TransferEstimator(Intake):
 
         `y` supplies only the classes or units to draw in.
         """
+        refuse_dask(X, "X")
         fresh, data = self._encoded_copy(X, self._prior_outcome(X) if y is None else y, domains)
         return fresh._prior_outcomes(data, draws)
 
@@ -147,6 +149,8 @@ class TransferEstimator(Intake):
         data = self._training_data("to_arviz()")
         tree = arviz_groups.thinned(self.idata_, draws)
         posterior = tree["posterior"].to_dataset()
+        # A large model keeps few draws, and could not hold more from its prior either.
+        draws = min(draws, posterior.sizes["chain"] * posterior.sizes["draw"])
         prior = draw_prior(self.model_, draws, self._rng())
         return arviz_groups.extended(
             tree,
@@ -280,6 +284,17 @@ class TransferEstimator(Intake):
     def _rng(self) -> np.random.Generator:
         """The same stream on every call, so that a fitted model always gives the same answer."""
         return np.random.default_rng([self._seed, 1])
+
+    def _without(self, *names: str) -> Self:
+        """A copy to send to workers, without these fitted attributes."""
+        light = copy.copy(self)
+        light.__dict__ = {name: value for name, value in vars(light).items() if name not in names}
+        return light
+
+    def _lazily(self, method: str, meta: Any, X: Any, **arguments: Any) -> Any:
+        """A method's answer for a Dask DataFrame: lazy, by partition, and shaped like `meta`."""
+        check_is_fitted(self)
+        return by_partition(getattr(self._without("_training"), method), meta, X, **arguments)
 
     def _encoded_copy(self, X: Any, y: Any, domains: Any) -> tuple[Self, Any]:
         require_as_annotated(self)
