@@ -23,18 +23,18 @@ def cluster(
     if len(points) <= n_groups:
         return np.eye(len(points), n_groups)
 
-    def k_means() -> np.ndarray:
-        centres, group = rng.choice(points, n_groups, replace=False), np.empty(0, int)
+    def k_means() -> tuple[float, np.ndarray]:
+        sums, group = rng.choice(points, n_groups, replace=False), np.empty(0, int)
         for _ in range(_STEPS):
-            closeness, before = points @ centres.T, group
+            closeness, before = points @ _unit(sums).T, group
             group = _dealt_equally(closeness) if equal else closeness.argmax(axis=1)
             if np.array_equal(group, before):
                 break
-            centres = _unit(np.eye(n_groups)[group].T @ points)
-        return np.eye(n_groups)[group]
+            sums = np.eye(n_groups)[group].T @ points
+        return np.linalg.norm(sums, axis=1).sum(), group
 
-    tries = [k_means() for _ in range(_TRIES)]
-    return max(tries, key=lambda members: np.linalg.norm(members.T @ points, axis=1).sum())
+    _, best = max((k_means() for _ in range(_TRIES)), key=lambda each: each[0])
+    return np.eye(n_groups)[best]
 
 
 def arrange(theta: np.ndarray, n_branches: int, rng: np.random.Generator) -> list[int]:
@@ -64,6 +64,16 @@ def _unit(rows: np.ndarray) -> np.ndarray:
     return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1e-12)
 
 
+def near(table: np.ndarray, rng: np.random.Generator, spread: float = 0.2) -> np.ndarray:
+    """Weights close to a table of counts, with no zero and no two rows alike."""
+    return (table + 1) * rng.uniform(1 - spread, 1 + spread, table.shape)
+
+
 def as_simplexes(**weights: np.ndarray) -> dict[str, np.ndarray]:
-    """Start values of Dirichlet variables, from weights along their last axes."""
-    return {name: each / each.sum(axis=-1, keepdims=True) for name, each in weights.items()}
+    """Start values of Dirichlet variables, from weights along their last axes.
+
+    Those with no entries are left out, as models leave out such variables.
+    """
+    return {
+        name: each / each.sum(axis=-1, keepdims=True) for name, each in weights.items() if each.size
+    }

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
 
 from bayes_transfer.datasets.splitting import closest
 from bayes_transfer.estimators.frames import Rows
@@ -14,9 +15,12 @@ from bayes_transfer.estimators.identifiers import positions, require_filled
 from bayes_transfer.estimators.networks.base import ABSENT, NEW, LinkRanker
 from bayes_transfer.estimators.networks.links import Links, ids_in, learn_ids
 from bayes_transfer.estimators.vocabulary import MAX_WORDS, Vocabulary
+from bayes_transfer.inference.checks import require_count
 
 _AUTHORS = "The author or partner column"
 FIELDS = ("source", "target")
+KINDS = (*FIELDS, "joint")
+NON_LINKS_PER_LINK = 10
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,20 @@ class Writings(Links):
         """Each author's expected collaborations: those seen, and more for those who write much."""
         seen = np.bincount(np.r_[self.chooser, self.chosen], minlength=len(self.n_solo))
         return seen + (self.n_solo + 1) / (self.n_solo + 1).mean()
+
+    @property
+    def pairs(self) -> np.ndarray:
+        """A (source author, target author) row for each collaboration."""
+        return np.sort(np.c_[self.chooser, self.chosen], axis=1)
+
+    def non_links(self, field: np.ndarray, rng: np.random.Generator) -> sparse.csr_matrix:
+        """Pairs across the fields, drawn by activity, which together weigh as much as the links."""
+        if not len(self):
+            return sparse.csr_matrix((len(field), len(field)))
+        n = NON_LINKS_PER_LINK * len(np.unique(self.pairs, axis=0))
+        weights = (self.activity * (field == each) for each in (0, 1))
+        drawn = Links(*(rng.choice(len(field), n, p=each / each.sum()) for each in weights))
+        return drawn.table(len(field), len(field)) / NON_LINKS_PER_LINK
 
 
 class CollaborationRecommender(LinkRanker):
@@ -84,6 +102,16 @@ class CollaborationRecommender(LinkRanker):
 
         left_out = np.append(self._seen(who, exclude_seen, find), find(asked[self.author]))
         return self._best(who, n, left_out)
+
+    def top_words(self, n: int = 10) -> pd.DataFrame:
+        """The `n` most probable words of the "source", "target" and "joint" topics."""
+        check_is_fitted(self)
+        require_count(n, "n")
+        phi = self._mean("phi")
+        best = np.argsort(-np.concatenate(phi), axis=1)[:, :n]
+        index = pd.MultiIndex.from_product([KINDS, range(phi.shape[1])], names=["field", "topic"])
+        words = self._vocabulary.words.astype(str).to_numpy()[best]
+        return pd.DataFrame(words, index, range(1, best.shape[1] + 1))
 
     def _encode(self, rows: Rows) -> Writings:
         if rows.y is not None:
@@ -156,10 +184,11 @@ class CollaborationRecommender(LinkRanker):
             np.where(partners.isna(), ABSENT, self._find(partners, 1 - field)),
         )
 
-    def _chosen_by(self, chooser: int, data: Writings) -> np.ndarray:
+    def _made(self, data: Writings) -> Links:
+        """A collaboration counts for both authors. In one field, each chooses as their twin."""
         to_twin = len(self._ids[0]) if len(self.domains_) == 1 else 0
-        invited = data.chooser[data.chosen == chooser - to_twin] - to_twin
-        return np.append(super()._chosen_by(chooser, data), invited)
+        choosers = np.append(data.chooser, data.chosen + to_twin)
+        return Links(choosers, np.append(data.chosen, data.chooser - to_twin))
 
     def _sources(self, target: int | None) -> list[Hashable]:
         own = 1 if self._target is None else self._target

@@ -1,33 +1,33 @@
 """What the models of links share: ranking, held-out scores and the report."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
-from typing import Any, Self
+from functools import cache, cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayes_transfer.estimators.base import TransferEstimator
-from bayes_transfer.estimators.frames import Rows
+from bayes_transfer.estimators.frames import Rows, in_blocks
 from bayes_transfer.estimators.held_out import held_out_evidence
 from bayes_transfer.estimators.networks.links import Links
+from bayes_transfer.estimators.networks.rankings import Ranking
 from bayes_transfer.estimators.report import TransferReport
-from bayes_transfer.estimators.text.corpus import draw_columns
+from bayes_transfer.estimators.text.tokens import Values
 from bayes_transfer.estimators.verdict import report_evidence
 from bayes_transfer.inference import cvb
 from bayes_transfer.inference.checks import require_count
 from bayes_transfer.inference.draws import each_draw, for_each_draw
 from bayes_transfer.inference.settings import CVB, Settings
+from bayes_transfer.inference.structure import Structure
 
 NEW, ABSENT = -1, -2
-_PREDICTION_DRAWS, _JUDGED, _CELLS_AT_ONCE = 50, 8, 2_000_000
+_PREDICTION_DRAWS, _JUDGED = 50, 8
 _HELD_OUT_SHARE, _FEWEST_LINKS = 0.25, 12
 _TRIAL = CVB(tolerance=0.01, draws=2)
-
-type Values = Mapping[str, np.ndarray]
 
 
 class LinkRanker(TransferEstimator):
@@ -42,11 +42,7 @@ class LinkRanker(TransferEstimator):
 
         A candidate that the fit has not met gets the chance of meeting any new one.
         """
-        links = self._links(self._new_rows(X, None, domains))
-        known = links.chosen >= 0
-        found = np.where(links.chosen == NEW, np.log(self._novelty), np.nan)
-        found[known] = self._log_chances(links.keep(known)) + np.log1p(-self._novelty)
-        return found
+        return in_blocks(self._log_density, self._new_rows(X, None, domains))
 
     def score(self, X: Any, y: Any = None, *, domains: Any = None) -> float:
         """The mean `log_density` of the rows that have a link."""
@@ -58,8 +54,12 @@ class LinkRanker(TransferEstimator):
         """The rows' links. A candidate may be `NEW`, or `ABSENT`; new choosers follow the known."""
         raise NotImplementedError
 
-    def _chances(self, values: Values, choosers: np.ndarray) -> np.ndarray:
-        """Choosers × candidates probabilities, given one value of each free variable."""
+    def _ranking(self, values: Values) -> Ranking:
+        """The chances of every link, given one value of each free variable."""
+        raise NotImplementedError
+
+    def _start(self, data: Any) -> dict[str, np.ndarray]:
+        """Start values. Every chain gets the same, so that a topic means the same in all."""
         raise NotImplementedError
 
     def _rivals(self, kept: Any, held_out: Links) -> tuple[np.ndarray, np.ndarray]:
@@ -78,11 +78,11 @@ class LinkRanker(TransferEstimator):
 
     def _best(self, chooser: int, n: int, left_out: np.ndarray) -> pd.DataFrame:
         require_count(n, "n")
-        asked = np.array([chooser])
-        chances = np.mean([self._chances(each, asked)[0] for each in self._samples], axis=0)
-        allowed = np.setdiff1d(np.flatnonzero(chances[: len(self._candidates)]), left_out)
-        scores = pd.DataFrame({"score": chances[allowed]}, self._candidates[allowed])
-        return scores.nlargest(int(n), "score")
+        chances = np.mean([each.of_all(np.array([chooser]))[0] for each in self._rankings], axis=0)
+        chances[left_out[left_out >= 0]] = 0
+        best = pd.Series(chances[: len(self._candidates)]).nlargest(int(n))
+        best = best[best > 0]
+        return pd.DataFrame({"score": best.to_numpy()}, self._candidates[best.index])
 
     def _seen(
         self,
@@ -100,26 +100,41 @@ class LinkRanker(TransferEstimator):
                 "A saved model does not keep who chose what. Pass those to leave out as "
                 "exclude_seen=[...], or exclude_seen=False."
             )
-        return self._chosen_by(chooser, self._training)
+        first, last = np.searchsorted(self._past.chooser, [chooser, chooser + 1])
+        return self._past.chosen[first:last]
 
-    def _chosen_by(self, chooser: int, data: Any) -> np.ndarray:
-        return data.chosen[data.chooser == chooser]
+    @cached_property
+    def _past(self) -> Links:
+        """The links that are not to be recommended again, in the order of their choosers."""
+        links = self._made(self._training)
+        return links.keep(np.argsort(links.chooser))
 
-    def _trial(self, data: Any) -> Self:
-        """This model fitted, a little more roughly, to other data with the same ids."""
+    def _made(self, data: Any) -> Links:
+        return Links(data.chooser, data.chosen)
+
+    def _trial(self, data: Any, held_out: Links) -> np.ndarray:
+        """The log chances of some links after a rough fit to other data with the same ids."""
         trial = copy(self)
         trial.progress = False
-        if self._diagnostics.engine == "cvb":
+        # cvb may be unable to take the user's own priors.
+        if self._diagnostics.engine == "cvb" or not self.priors:
             trial.inference = _TRIAL
         trial._fit_encoded(data)
-        return trial
+        return trial._log_chances(held_out)
 
-    def _log_chances(self, links: Links, samples: list[Values] | None = None) -> np.ndarray:
-        total, samples = np.zeros(len(links)), samples or self._samples
-        for at, choosers, row in self._blocks(links):
-            for values in samples:
-                total[at] += self._chances(values, choosers)[row, links.chosen[at]]
-        return np.log(total / len(samples))
+    def _log_density(self, rows: Rows) -> np.ndarray:
+        links = self._links(rows)
+        known = links.chosen >= 0
+        found = np.where(links.chosen == NEW, np.log(self._novelty), np.nan)
+        found[known] = self._log_chances(links.keep(known)) + np.log1p(-self._novelty)
+        return found
+
+    def _log_chances(self, links: Links) -> np.ndarray:
+        return np.log(sum(each.of_links(links) for each in self._rankings) / len(self._rankings))
+
+    @cached_property
+    def _rankings(self) -> list[Ranking]:
+        return [self._ranking(each) for each in self._samples]
 
     def _mean(self, name: str) -> np.ndarray:
         return np.mean([each[name] for each in self._samples], axis=0)
@@ -136,6 +151,10 @@ class LinkRanker(TransferEstimator):
     def _auto_engine(self, data: Any) -> Settings:
         return CVB()
 
+    def _structure(self, data: Any) -> Structure:
+        start = cache(lambda: self._start(data))
+        return Structure(identified=partial(self._identified, data), start=lambda _: start())
+
     def _report(self, target: int | None) -> TransferReport:
         data, sources = self._training_data("A new transfer report"), self._sources(target)
         name = None if target is None else self.domains_.tolist()[target]
@@ -143,7 +162,7 @@ class LinkRanker(TransferEstimator):
         if sources and len(data) >= _FEWEST_LINKS:
             held = self._rng().permutation(len(data)) < _HELD_OUT_SHARE * len(data)
             kept, held_out = data.keep(~held), Links(data.chooser, data.chosen).keep(held)
-            scores = self._trial(kept)._log_chances(held_out)
+            scores = self._trial(kept, held_out)
             gains, relation = (scores - rival for rival in self._rivals(kept, held_out))
         evidence = held_out_evidence(len(gains), gains, relation, dict.fromkeys(sources, relation))
         if len(gains):
@@ -163,23 +182,10 @@ class LinkRanker(TransferEstimator):
         return data.chosen
 
     def _log_likelihood(self, data: Links, draws: xr.Dataset) -> np.ndarray:
-        return for_each_draw(draws, lambda values: self._log_chances(data, [values]), len(data))
+        return np.log(for_each_draw(draws, lambda it: self._ranking(it).of_links(data), len(data)))
 
     def _replicate(self, data: Links, draws: xr.Dataset, rng: np.random.Generator) -> np.ndarray:
-        def drawn(values: Values) -> np.ndarray:
-            chosen = np.empty_like(data.chosen)
-            for at, choosers, row in self._blocks(data):
-                chosen[at] = draw_columns(self._chances(values, choosers), row, rng)
-            return chosen
-
-        return for_each_draw(draws, drawn, len(data))
+        return for_each_draw(draws, lambda it: self._ranking(it).draw(data.chooser, rng), len(data))
 
     def _prior_outcomes(self, data: Links, draws: int) -> np.ndarray:
         return self._candidates.to_numpy()[super()._prior_outcomes(data, draws)]
-
-    def _blocks(self, links: Links) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Some links' positions, their distinct choosers, and each link's place among those."""
-        choosers, row = np.unique(links.chooser, return_inverse=True)
-        size = 1 + _CELLS_AT_ONCE // (1 + len(self._candidates))
-        for block, at in pd.Series(row).groupby(row // size).indices.items():
-            yield at, choosers[block * size :][:size], row[at] % size

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
+from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.frames import Rows, as_numbers
 from bayes_transfer.estimators.identifiers import positions, require_filled
 from bayes_transfer.estimators.networks.base import ABSENT, LinkRanker
@@ -73,9 +74,9 @@ class SocialRecommender(LinkRanker):
         item = positions(ids, items.iloc[taken], _ITEMS)
         self._learn_candidates(ids, np.bincount(item), item)
         networks, linked = {}, (friend >= 0) & (friend != user)
-        for domain in np.unique(rows.domain[linked]):
-            ties = Links(user, friend).keep(linked & (rows.domain == domain))
-            table = ties.table(len(self.users_), len(self.users_))
+        friendships = Links(user, friend).keep(linked)
+        for domain, at in rows_by_domain(rows.domain[linked]).items():
+            table = friendships.keep(at).table(len(self.users_), len(self.users_))
             networks[self.domains_.tolist()[domain]] = (table + table.T).sign()
         if networks and len(taken) and not any(each[user[taken]].nnz for each in networks.values()):
             raise ValueError(
@@ -109,8 +110,7 @@ class SocialRecommender(LinkRanker):
         order = self._rng().permutation(len(self.users_))
         shuffled = {name: table[order][:, order] for name, table in kept.networks.items()}
         alone, with_strangers = (
-            self._trial(replace(kept, networks=each))._log_chances(held_out)
-            for each in ({}, shuffled)
+            self._trial(replace(kept, networks=each), held_out) for each in ({}, shuffled)
         )
         popularity = np.bincount(kept.chosen, minlength=len(self._candidates)) + 0.5
         popular = np.log(popularity / popularity.sum())[held_out.chosen]

@@ -24,28 +24,26 @@ training example. ECCV.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor.tensor as pt
 
 from bayes_transfer.blocks.admixture import admixture
+from bayes_transfer.blocks.clusters import as_simplexes, near
+from bayes_transfer.blocks.declarations import FLOOR, coords, settings, symmetric_dirichlet
 from bayes_transfer.datasets.few_shot import split_classes
-from bayes_transfer.datasets.simulated_text import planted_topics
+from bayes_transfer.datasets.simulated_text import planted_topics, shuffled_words
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus, Values
+from bayes_transfer.estimators.text.classifiers.base import TopicCount
 from bayes_transfer.estimators.text.classifiers.described import DescribedClasses
-from bayes_transfer.estimators.text.classifiers.plain_topics import ALPHA, ETA
+from bayes_transfer.estimators.text.scoring.crossing import ALPHA, ETA
 from bayes_transfer.estimators.text.scoring.word_scores import class_table
-from bayes_transfer.inference.checks import require_count, require_positive
+from bayes_transfer.inference.checks import Positive, require_count
 from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
-from bayes_transfer.inference.structure import Structure
-
-FLOOR = 0.02
 
 
 def attribute_topics(
@@ -59,14 +57,13 @@ def attribute_topics(
     kappa: float | None = None,
 ) -> pm.Model:
     """Build the model. `totals` is classes × words, and `shares` is A, classes × attributes."""
-    coords = {"class": shares.index, "attribute": shares.columns, "word": words}
-    with pm.Model(coords=coords | {"topic": range(n_topics)}) as model:
+    dims = coords(attribute=shares.columns, word=words, topic=n_topics) | {"class": shares.index}
+    with pm.Model(coords=dims) as model:
         A = pm.Data("A", shares.to_numpy(), dims=("class", "attribute"))
-        alpha, eta = pm.Data("alpha", float(alpha)), pm.Data("eta", float(eta))
-        size = model.dim_lengths
+        alpha, eta = settings(alpha=alpha, eta=eta)
 
-        phi = pm.Dirichlet("phi", pt.full(size["word"], eta), dims=("topic", "word"))
-        lam = pm.Dirichlet("lam", pt.full(size["topic"], alpha), dims=("attribute", "topic"))
+        phi = symmetric_dirichlet("phi", eta, dims=("topic", "word"))
+        lam = symmetric_dirichlet("lam", alpha, dims=("attribute", "topic"))
         pi = A @ lam
         if kappa is not None:
             kappa = pm.Data("kappa", float(kappa))
@@ -97,8 +94,7 @@ def simulate(
     # Neighbouring attributes make the new classes, so every attribute keeps a class with rows.
     is_new = np.argsort(np.argsort(second - first, kind="stable")) < n_new
     known = planted_topics(np.arange(n_words) % n_attributes, True, rng)
-    new, moved = known.copy(), np.flatnonzero(rng.random(n_words) >= relatedness)
-    new[:, moved] = new[:, rng.permutation(moved)]
+    new = shuffled_words(known, relatedness, rng)
     class_words = np.where(is_new[:, None], table @ new, table @ known) / 2
     labels = np.repeat(range(len(table)), n_documents)
     frame = pd.DataFrame(rng.multinomial(n_tokens, class_words[labels])).add_prefix("word")
@@ -129,46 +125,32 @@ class AttributeTopicModel(DescribedClasses):
         With `kappa`, the weight of a class's topics against its own counts, in tokens per word.
     """
 
-    n_topics: int | None = None
-    alpha: float = ALPHA
-    eta: float = ETA
-    kappa: float | None = None
-    word_kappa: float = 0.3
+    n_topics: TopicCount | None = None
+    alpha: Positive = ALPHA
+    eta: Positive = ETA
+    kappa: Positive | None = None
+    word_kappa: Positive = 0.3
 
     model_function = staticmethod(attribute_topics)
     simulate = staticmethod(simulate)
     paper = "Yu & Aloimonos (2010)"
 
     def _encode(self, rows: Rows) -> Corpus:
-        for name in ("alpha", "eta", "word_kappa"):
-            require_positive(getattr(self, name), name)
-        if self.kappa is not None:
-            require_positive(self.kappa, "kappa")
         data = super()._encode(rows)
         self._n_topics = self.attributes_.shape[1] if self.n_topics is None else self.n_topics
         require_count(self._n_topics, "n_topics", least=2, most=MAX_TOPICS)
         return data
 
     def _build(self, data: Corpus) -> pm.Model:
-        return attribute_topics(
-            class_table(data, len(self.classes_)).T,
-            pd.DataFrame(self._shares, self.attributes_.index, self.attributes_.columns),
-            words=self._vocabulary.words,
-            n_topics=self._n_topics,
-            alpha=self.alpha,
-            eta=self.eta,
-            kappa=self.kappa,
-        )
+        totals = class_table(data, len(self.classes_)).T
+        shares = pd.DataFrame(self._shares, self.attributes_.index, self.attributes_.columns)
+        return self._with_options(totals, shares, n_topics=self._n_topics)
 
-    def _structure(self, data: Corpus) -> Structure:
-        return replace(super()._structure(data), start=partial(self._start, data))
-
-    def _start(self, data: Corpus, rng: np.random.Generator) -> Values:
+    def _start(self, data: Corpus) -> dict[str, np.ndarray]:
         """Each topic near the words of the classes that have one attribute."""
-        by_attribute = (class_table(data, len(self.classes_)) @ self._shares).T + 1
-        phi = by_attribute[np.arange(self._n_topics) % len(by_attribute)]
-        phi *= rng.uniform(0.5, 1.5, phi.shape)
-        return {"phi": phi / phi.sum(axis=1, keepdims=True)}
+        by_attribute = (class_table(data, len(self.classes_)) @ self._shares).T
+        dealt = by_attribute[np.arange(self._n_topics) % len(by_attribute)]
+        return as_simplexes(phi=near(dealt, self._rng(), spread=0.5))
 
     def _class_topics(self, values: Values) -> np.ndarray:
         return self._shares @ values["lam"] if self.kappa is None else values["pi"]
@@ -183,6 +165,6 @@ class AttributeTopicModel(DescribedClasses):
 class CategoryTopicModel(AttributeTopicModel):
     """Attribute topics as the prior of each class's own, which a few examples can correct."""
 
-    kappa: float | None = 20.0
+    kappa: Positive | None = 20.0
 
     paper = AttributeTopicModel.paper

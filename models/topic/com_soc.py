@@ -22,32 +22,30 @@ social network. KDD.
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor.tensor as pt
 from matplotlib.axes import Axes
 from scipy import sparse
 
 from bayes_transfer.blocks.admixture import admixture
 from bayes_transfer.blocks.clusters import as_simplexes, cluster, embed
-from bayes_transfer.datasets.simulated_text import planted_topics
+from bayes_transfer.blocks.declarations import FLOOR, coords, settings, symmetric_dirichlet
+from bayes_transfer.datasets.simulated_text import moved_owners, planted_topics
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators import plots
-from bayes_transfer.estimators.frames import Rows
-from bayes_transfer.estimators.networks.base import Values
+from bayes_transfer.estimators.networks.rankings import Ranking
 from bayes_transfer.estimators.networks.social import Choices, SocialRecommender
 from bayes_transfer.estimators.report import TransferReport
-from bayes_transfer.inference.checks import require_count, require_positive
+from bayes_transfer.estimators.text.tokens import Values
+from bayes_transfer.inference.checks import Between, Positive
 from bayes_transfer.inference.structure import Exchangeable, Structure
 
 OWN = "(own taste)"
 # A target with no rows still needs something for its topics to range over.
 NO_ITEMS_YET = ("(one item)", "(another)")
-FLOOR = 0.02
 
 
 def com_soc(
@@ -61,26 +59,24 @@ def com_soc(
     likeness: float = 100.0,
 ) -> pm.Model:
     """Build the model. `counts` is users × items, and each network users × users."""
-    coords = {"user": users, "friend": users, "item": items, "topic": range(n_topics)}
-    with pm.Model(coords=coords | {"network": [*networks], "view": [*networks, OWN]}) as model:
-        alpha, likeness = pm.Data("alpha", float(alpha)), pm.Data("likeness", float(likeness))
-        size = model.dim_lengths
+    dims = coords(user=users, friend=users, item=items, topic=n_topics)
+    with pm.Model(coords=dims | coords(network=[*networks], view=[*networks, OWN])) as model:
+        alpha, likeness = settings(alpha=alpha, likeness=likeness)
 
-        theta = pm.Dirichlet("theta", pt.full(size["topic"], alpha), dims=("view", "user", "topic"))
+        theta = symmetric_dirichlet("theta", alpha, dims=("view", "user", "topic"))
         taste = theta[0]
         if networks:
-            circles = ("network", "topic", "friend")
-            psi = pm.Dirichlet("psi", pt.full(size["friend"], 0.1), dims=circles)
+            psi = symmetric_dirichlet("psi", 0.1, dims=("network", "topic", "friend"))
             friends = sparse.vstack(list(networks.values()))
             network = np.arange(len(networks)).repeat(len(users))
-            in_networks = theta[:-1].reshape((-1, size["topic"]))
+            in_networks = theta[:-1].reshape((-1, model.dim_lengths["topic"]))
             pm.Potential("friends", admixture(in_networks, psi, friends, group=network))
 
-            share = pm.Dirichlet("share", pt.ones(size["view"]), dims="view")
+            share = symmetric_dirichlet("share", 1.0, dims="view")
             pi = pm.Dirichlet("pi", 10 * share + FLOOR, dims=("user", "view"))
             taste = (pi.T[:, :, None] * theta).sum(axis=0)
 
-        popularity = pm.Dirichlet("popularity", pt.ones(size["item"]), dims="item")
+        popularity = symmetric_dirichlet("popularity", 1.0, dims="item")
         phi = pm.Dirichlet("phi", likeness * popularity + FLOOR, dims=("topic", "item"))
         pm.Potential("items", admixture(taste, phi, counts))
     return model
@@ -104,7 +100,7 @@ def simulate(
     rng, users = np.random.default_rng(random_state), np.arange(n_users)
     taste, phi = users % n_topics, planted_topics(np.arange(n_items) % n_topics, True, rng)
     circles = {
-        "friends": np.where(rng.random(n_users) < relatedness, taste, rng.permutation(taste)),
+        "friends": moved_owners(taste, relatedness, rng),
         "colleagues": rng.permutation(taste),
     }
     parts = []
@@ -137,9 +133,9 @@ class ComSoc(SocialRecommender):
         How closely each topic follows the items' overall popularity, as a number of choices.
     """
 
-    n_topics: int = 10
-    alpha: float = 0.5
-    likeness: float = 100.0
+    n_topics: Annotated[int, Between(2)] = 10
+    alpha: Positive = 0.5
+    likeness: Positive = 100.0
 
     model_function = staticmethod(com_soc)
     simulate = staticmethod(simulate)
@@ -156,12 +152,6 @@ class ComSoc(SocialRecommender):
         shares = self.network_weights_.mean().sort_values(ascending=False)
         return plots.bars(shares, ax, title="What choices follow", label="mean share of items")
 
-    def _encode(self, rows: Rows) -> Choices:
-        require_count(self.n_topics, "n_topics", least=2)
-        require_positive(self.alpha, "alpha")
-        require_positive(self.likeness, "likeness")
-        return super()._encode(rows)
-
     def _counts(self, data: Choices) -> sparse.csr_matrix:
         return data.table(len(self.users_), len(self._candidates) or len(NO_ITEMS_YET))
 
@@ -177,11 +167,7 @@ class ComSoc(SocialRecommender):
         )
 
     def _structure(self, data: Choices) -> Structure:
-        return Structure(
-            exchangeable=(Exchangeable("topic", by="phi"),),
-            identified=partial(self._identified, data),
-            start=lambda _: self._start(data),
-        )
+        return replace(super()._structure(data), exchangeable=(Exchangeable("topic", by="phi"),))
 
     def _start(self, data: Choices) -> dict[str, np.ndarray]:
         """One clustering of the users serves all networks, so that their topics correspond."""
@@ -195,14 +181,11 @@ class ComSoc(SocialRecommender):
             start["pi"] = np.ones((len(members), len(networks) + 1))
         return as_simplexes(**start)
 
-    def _chances(self, values: Values, choosers: np.ndarray) -> np.ndarray:
+    def _ranking(self, values: Values) -> Ranking:
         theta = values["theta"]
-        pi = values.get("pi", np.ones((theta.shape[1], 1)))
-        known = choosers.clip(max=len(pi) - 1)
-        tastes = np.einsum("ug,guk->uk", pi[known], theta[:, known])
-        if (new := choosers != known).any():
-            tastes[new] = np.einsum("ug,guk->k", pi, theta) / len(pi)
-        return tastes @ values["phi"]
+        tastes = np.einsum("ug,guk->uk", values["pi"], theta) if "pi" in values else theta[0]
+        # The average user stands for a new one.
+        return Ranking(np.vstack([tastes, tastes.mean(axis=0)]), values["phi"].T)
 
     def _report(self, target: int | None) -> TransferReport:
         shares = self.network_weights_.mean().iloc[:-1].sort_values(ascending=False)

@@ -23,8 +23,7 @@ Tang, Wu, Sun & Su (2012). Cross-domain collaboration recommendation. KDD.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -32,22 +31,25 @@ import pymc as pm
 import pytensor.tensor as pt
 from matplotlib.axes import Axes
 from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
 
 from bayes_transfer.blocks.admixture import admixture
 from bayes_transfer.blocks.clusters import as_simplexes, cluster, embed
+from bayes_transfer.blocks.declarations import coords, settings, symmetric_dirichlet
 from bayes_transfer.datasets.simulated_text import planted_topics
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators import plots
-from bayes_transfer.estimators.frames import Rows
-from bayes_transfer.estimators.networks.authors import FIELDS, CollaborationRecommender, Writings
-from bayes_transfer.estimators.networks.base import Values
+from bayes_transfer.estimators.networks.authors import (
+    FIELDS,
+    KINDS,
+    CollaborationRecommender,
+    Writings,
+)
+from bayes_transfer.estimators.networks.rankings import OddsRanking
 from bayes_transfer.estimators.report import TransferReport
-from bayes_transfer.inference.checks import require_count, require_positive
+from bayes_transfer.estimators.text.tokens import Values
+from bayes_transfer.estimators.text.topic_report import joined
+from bayes_transfer.inference.checks import Between, Positive
 from bayes_transfer.inference.structure import Structure
-
-KINDS = (*FIELDS, "joint")
-NON_LINKS_PER_LINK = 10
 
 
 def cross_domain_topic_learning(
@@ -66,15 +68,13 @@ def cross_domain_topic_learning(
 
     Each row of `joint` has a (source author, target author) row of `pairs`.
     """
-    coords = {"topic": range(n_topics), "target_topic": range(n_topics), "word": words}
-    coords |= {"field": KINDS, "author": range(len(field)), "joint": range(len(pairs))}
+    dims = coords(topic=n_topics, target_topic=n_topics, word=words, field=KINDS)
     links = sparse.csr_matrix((np.ones(len(pairs)), tuple(pairs.T)), non_links.shape).sign()
-    with pm.Model(coords=coords) as model:
-        alpha = pt.full(model.dim_lengths["topic"], pm.Data("alpha", float(alpha)))
-        eta = pt.full(model.dim_lengths["word"], pm.Data("eta", float(eta)))
+    with pm.Model(coords=dims | coords(author=len(field), joint=len(pairs))) as model:
+        alpha, eta = settings(alpha=alpha, eta=eta)
 
-        phi = pm.Dirichlet("phi", eta, dims=("field", "topic", "word"))
-        theta = pm.Dirichlet("theta", alpha, dims=("author", "topic"))
+        phi = symmetric_dirichlet("phi", eta, dims=("field", "topic", "word"))
+        theta = symmetric_dirichlet("theta", alpha, dims=("author", "topic"))
         B = pm.Beta("B", 1, 1, dims=("topic", "target_topic"))
         pm.Potential("solo_words", admixture(theta, phi, solo, group=field))
 
@@ -82,7 +82,7 @@ def cross_domain_topic_learning(
             a = pm.Data("source_author", pairs[:, 0], dims="joint")
             b = pm.Data("target_author", pairs[:, 1], dims="joint")
             s = pm.Beta("s", 2, 2, dims="joint")[:, None]
-            joint_theta = pm.Dirichlet("joint_theta", alpha, dims=("joint", "topic"))
+            joint_theta = symmetric_dirichlet("joint_theta", alpha, dims=("joint", "topic"))
             weights = [(1 - s) / 2 * theta[a], (1 - s) / 2 * theta[b], s * joint_theta]
             topics = phi.reshape((-1, phi.shape[-1]))
             pm.Potential("joint_words", admixture(pt.concatenate(weights, axis=1), topics, joint))
@@ -139,9 +139,9 @@ class CrossDomainTopicLearning(CollaborationRecommender):
         The concentrations of authors' weights and of topics' words.
     """
 
-    n_topics: int = 20
-    alpha: float = 0.1
-    eta: float = 0.1
+    n_topics: Annotated[int, Between(2)] = 20
+    alpha: Positive = 0.1
+    eta: Positive = 0.1
 
     model_function = staticmethod(cross_domain_topic_learning)
     simulate = staticmethod(simulate)
@@ -150,61 +150,31 @@ class CrossDomainTopicLearning(CollaborationRecommender):
     @property
     def affinity_(self) -> pd.DataFrame:
         """B, as source topics × target topics named by their top words. Above 0.5 they attract."""
-        words = self.top_words(3).agg(" ".join, axis=1)
+        words = joined(self.top_words(3))
         source, target = ([f"{k}: {top}" for k, top in words[each].items()] for each in FIELDS)
         table = pd.DataFrame(self._mean("B"), source, target)
         return table.rename_axis(index="source topic", columns="target topic")
-
-    def top_words(self, n: int = 10) -> pd.DataFrame:
-        """The `n` most probable words of the "source", "target" and "joint" topics."""
-        check_is_fitted(self)
-        require_count(n, "n")
-        best = np.argsort(-np.concatenate(self._mean("phi")), axis=1)[:, :n]
-        index = pd.MultiIndex.from_product([KINDS, range(self.n_topics)])
-        table = pd.DataFrame(self._vocabulary.words.astype(str).to_numpy()[best], index)
-        return table.rename(columns=lambda rank: rank + 1).rename_axis(["field", "topic"])
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw which topics of the two fields attract each other."""
         label = "affinity (0.5 is chance)"
         return plots.heat_map(self.affinity_, ax, title="Topics that collaborate", label=label)
 
-    def _encode(self, rows: Rows) -> Writings:
-        require_count(self.n_topics, "n_topics", least=2)
-        require_positive(self.alpha, "alpha")
-        require_positive(self.eta, "eta")
-        return super()._encode(rows)
-
     def _build(self, data: Writings) -> pm.Model:
         return cross_domain_topic_learning(
             data.solo,
             self._field,
             data.joint,
-            np.sort(np.c_[data.chooser, data.chosen], axis=1),
-            self._non_links(data),
+            data.pairs,
+            data.non_links(self._field, self._rng()),
             words=self._vocabulary.words,
             n_topics=self.n_topics,
             alpha=self.alpha,
             eta=self.eta,
         )
 
-    def _non_links(self, data: Writings) -> sparse.csr_matrix:
-        """Pairs drawn by activity, which together weigh as much as the links."""
-        size, rng = len(self._field), self._rng()
-        if not len(data):
-            return sparse.csr_matrix((size, size))
-        n = NON_LINKS_PER_LINK * len(np.unique(np.sort(np.c_[data.chooser, data.chosen]), axis=0))
-        weights = (data.activity * (self._field == field) for field in (0, 1))
-        pairs = tuple(rng.choice(size, n, p=each / each.sum()) for each in weights)
-        return sparse.csr_matrix((np.full(n, 1 / NON_LINKS_PER_LINK), pairs), (size, size))
-
     def _structure(self, data: Writings) -> Structure:
-        return Structure(
-            identified=partial(self._identified, data),
-            # Every chain gets the same start, so that a topic means the same in all.
-            start=lambda _: self._start(data),
-            per_row=("s", "joint_theta"),
-        )
+        return replace(super()._structure(data), per_row=("s", "joint_theta"))
 
     def _start(self, data: Writings) -> dict[str, np.ndarray]:
         """Each field's topics start from a clustering of its authors."""
@@ -217,13 +187,13 @@ class CrossDomainTopicLearning(CollaborationRecommender):
         start = as_simplexes(phi=phi, theta=np.vstack(members) + 1 / self.n_topics)
         return start | {"B": np.full((self.n_topics, self.n_topics), 0.5)}
 
-    def _chances(self, values: Values, choosers: np.ndarray) -> np.ndarray:
-        theta, B, field = values["theta"], values["B"].astype(float), self._field
-        average = [np.average(theta, 0, (field == each) + 1e-9) for each in (0, 1)]
-        own, side = np.vstack([theta, *average])[choosers], np.r_[field, 0, 1][choosers, None]
-        linked, unlinked = (np.where(side, own @ M.T, own @ M) @ theta.T for M in (B, 1 - B))
-        scores = (side != field) * self._activity * linked / unlinked
-        return scores / scores.sum(axis=1, keepdims=True)
+    def _ranking(self, values: Values) -> OddsRanking:
+        theta, B = values["theta"], values["B"]
+        # Each field's average author stands for its newcomers.
+        average = [np.average(theta, 0, (self._field == each) + 1e-9) for each in (0, 1)]
+        own, field = np.vstack([theta, *average]), np.r_[self._field, 0, 1]
+        sought = np.where(field[:, None], own @ B.T, own @ B)
+        return OddsRanking(sought, theta, self._activity, field)
 
     def _report(self, target: int | None) -> TransferReport:
         pairs = self.affinity_.stack().nlargest(10).rename("affinity").reset_index()

@@ -28,7 +28,7 @@ Zhuang, Luo, Yin, He & Shi (2013). Concept learning for cross-domain text classi
 
 from collections.abc import Hashable, Sequence
 from dataclasses import field, replace
-from functools import cached_property, partial
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -39,20 +39,23 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from bayes_transfer.blocks.admixture import admixture
-from bayes_transfer.datasets.simulated_text import documents_split, planted_topics
+from bayes_transfer.blocks.clusters import as_simplexes
+from bayes_transfer.blocks.declarations import coords, settings, symmetric_dirichlet
+from bayes_transfer.datasets.simulated_text import (
+    document_domains,
+    documents_split,
+    moved_owners,
+    planted_topics,
+)
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus, Values
-from bayes_transfer.estimators.text.classifiers.base import TopicClassifier
-from bayes_transfer.estimators.text.classifiers.concepts import Concepts, kinds_table
-from bayes_transfer.estimators.text.classifiers.plain_topics import (
-    ALPHA,
-    posterior_mean,
-    with_fixed_topics,
-)
+from bayes_transfer.estimators.text.classifiers.base import ComposedClasses, TopicCount
+from bayes_transfer.estimators.text.classifiers.bridging import TopicClassifier
+from bayes_transfer.estimators.text.classifiers.concepts import ConceptCount, Concepts, kinds_table
+from bayes_transfer.estimators.text.scoring.crossing import ALPHA
 from bayes_transfer.estimators.text.scoring.word_scores import class_table, class_totals
-from bayes_transfer.inference.checks import require_positive
-from bayes_transfer.inference.structure import Structure
+from bayes_transfer.inference.checks import Positive
 
 CLUSTERS = 8
 
@@ -69,26 +72,22 @@ def dual_plsa(
 ) -> pm.Model:
     """Build the model. There is a topic for each class, or for each cluster if none is labelled."""
     labelled, free = class_totals(data), data[~data.labelled]
-    coords = {"topic": range(n_topics), "word": words, "domain": domains} | concepts.coords
-    with pm.Model(coords=coords | {"document": range(len(free))}) as model:
-        alpha, eta = pm.Data("alpha", float(alpha)), pm.Data("eta", float(eta))
+    dims = coords(topic=n_topics, word=words, domain=domains, document=len(free))
+    dims |= coords(shared_concept=concepts.shared, own_concept=concepts.own)
+    with pm.Model(coords=dims | coords(distinct_concept=concepts.distinct)) as model:
+        alpha, eta = settings(alpha=alpha, eta=eta)
 
-        def simplex(name: str, concentration: Any, *dims: str) -> Any:
-            return pm.Dirichlet(
-                name, pt.full(model.dim_lengths[dims[-1]], concentration), dims=dims
-            )
-
-        simplex("A", 1.0, "topic", "shared_concept")
-        simplex("phi", eta, "shared_concept", "word")
+        symmetric_dirichlet("A", 1.0, dims=("topic", "shared_concept"))
+        symmetric_dirichlet("phi", eta, dims=("shared_concept", "word"))
         if concepts.own:
-            simplex("psi", eta, "domain", "own_concept", "word")
+            symmetric_dirichlet("psi", eta, dims=("domain", "own_concept", "word"))
         if concepts.distinct > 1:
-            simplex("B", 1.0, "domain", "topic", "distinct_concept")
+            symmetric_dirichlet("B", 1.0, dims=("domain", "topic", "distinct_concept"))
         class_words = sum(concepts.words_by_kind(model.named_vars).values())
 
         theta = [np.eye(n_topics)[labelled.labels]]
         if len(free):
-            theta.append(simplex("theta", alpha, "document", "topic"))
+            theta.append(symmetric_dirichlet("theta", alpha, dims=("document", "topic")))
         counts = sparse.vstack([labelled.counts, free.counts])
         table = np.append(labelled.domain, free.domain) * bool(concepts.own)
         pm.Potential("words", admixture(pt.concatenate(theta), class_words, counts, group=table))
@@ -114,19 +113,19 @@ def simulate(
     """
     rng = np.random.default_rng(random_state)
     theme, owner = np.arange(n_words) // n_classes % 4, np.arange(n_words) % n_classes
-    moved = np.where(rng.random(n_words) < relatedness, owner, rng.permutation(owner))
+    moved = moved_owners(owner, relatedness, rng)
     source = [(owner, 0), (owner, 1), (owner, 3)]
     target = [(moved, 0), (owner, 2), ((owner + 1) % n_classes, 3)]
     themes = [[planted_topics(of, theme == k, rng) for of, k in each] for each in (source, target)]
     class_words = np.tensordot([(1 - flipped) / 2, (1 - flipped) / 2, flipped], themes, (0, 1))
-    domain = np.repeat([0, 1], [n_documents, 2 * n_documents])
+    domain = document_domains(2, n_documents)
     labels = np.arange(len(domain)) % n_classes
     counts = rng.multinomial(n_tokens, class_words[domain, labels])
     truth = {"class_words": class_words, "theme": theme}
     return documents_split(counts, domain, n_documents, truth, labels, n_target)
 
 
-class DualPLSA(TopicClassifier):
+class DualPLSA(ComposedClasses, TopicClassifier):
     """Classify unlabelled target documents through word concepts that the classes share out.
 
     A topic is a class. Without labels it is a cluster of documents.
@@ -142,12 +141,12 @@ class DualPLSA(TopicClassifier):
         Concentrations of documents' weights and concepts' words.
     """
 
-    n_identical: int | None = None
-    n_homogeneous: int | None = 0
-    n_distinct: int | None = 0
-    n_topics: int | None = None
-    alpha: float = ALPHA
-    eta: float = 0.1
+    n_identical: ConceptCount | None = None
+    n_homogeneous: ConceptCount | None = 0
+    n_distinct: ConceptCount | None = 0
+    n_topics: TopicCount | None = None
+    alpha: Positive = ALPHA
+    eta: Positive = 0.1
 
     model_function = staticmethod(dual_plsa)
     simulate = staticmethod(simulate)
@@ -164,50 +163,28 @@ class DualPLSA(TopicClassifier):
     def _concepts(self) -> Concepts:
         return Concepts.of((self.n_identical, self.n_homogeneous, self.n_distinct), self._n_topics)
 
+    @property
+    def _document_alpha(self) -> float:
+        return self.alpha
+
     def _encode(self, rows: Rows) -> Corpus:
-        require_positive(self.alpha, "alpha")
-        require_positive(self.eta, "eta")
         corpus = super()._encode(rows)
         self._n_topics = self._one_topic_per_class(self.n_topics, CLUSTERS)
         return corpus
 
     def _build(self, data: Corpus) -> pm.Model:
-        return dual_plsa(
-            self._weighted(data) if self._classifies else data,
-            self._concepts,
-            domains=self.domains_,
-            words=self._vocabulary.words,
-            n_topics=self._n_topics,
-            alpha=self.alpha,
-            eta=self.eta,
-        )
+        data = self._weighted(data) if self._classifies else data
+        return self._with_options(data, self._concepts, n_topics=self._n_topics)
 
-    def _structure(self, data: Corpus) -> Structure:
-        return replace(super()._structure(data), start=partial(self._start, data))
-
-    def _start(self, data: Corpus, rng: np.random.Generator) -> Values:
+    def _start(self, data: Corpus) -> dict[str, np.ndarray]:
+        rng = self._rng()
         labels = data.labels if self._classifies else rng.integers(self._n_topics, size=len(data))
         table = class_table(replace(data, labels=labels), self._n_topics).T
-        start = self._concepts.start(table, len(self.domains_), rng)
-        if n_free := (~data.labelled).sum():
-            start["theta"] = np.full((n_free, self._n_topics), 1 / self._n_topics)
-        return start
+        theta = as_simplexes(theta=np.ones(((~data.labelled).sum(), self._n_topics)))
+        return theta | self._concepts.start(table, len(self.domains_), rng)
 
     def _tables(self, values: Values) -> np.ndarray:
-        return self._concepts.stacked(values).sum(axis=-4)
-
-    def _weights(self, data: Corpus, values: Values, documents: np.ndarray) -> np.ndarray:
-        known = np.eye(self._n_topics)[data.labels[documents]]
-        weights = np.tile(known, (*values["A"].shape[:-2], 1, 1))
-        if (free := ~data.labelled[documents]).any():
-            places = (~data.labelled).cumsum()[documents[free]] - 1
-            weights[..., free, :] = values["theta"][..., places, :]
-        return weights
-
-    @cached_property
-    def _mean_tables(self) -> np.ndarray:
-        tables = posterior_mean(self._tables, self.idata_, self._diagnostics.engine)
-        return np.vstack([tables, tables.mean(axis=0)[None]]) if len(tables) > 1 else tables
+        return reduce(np.add, self._concepts.words_by_kind(values).values())
 
     def _common(self, target: int | None) -> float | np.ndarray:
         tables = self._domain_topics()
@@ -217,7 +194,7 @@ class DualPLSA(TopicClassifier):
 
     def _words_by_kind(self, domain: int | None) -> pd.DataFrame:
         shares = self.topic_shares_.fillna(1 / self._n_topics).to_numpy()
-        parts = posterior_mean(self._concepts.stacked, self.idata_, self._diagnostics.engine)
+        parts = self._mean(self._concepts.stacked)
         by_domain = (shares[:, None, :] @ parts)[:, :, 0]
         found = by_domain.mean(axis=1) if domain is None else by_domain[:, domain]
         return pd.DataFrame(found.T, self._vocabulary.words, self._concepts.kinds)
@@ -225,16 +202,13 @@ class DualPLSA(TopicClassifier):
     def _more_tables(self, target: int | None) -> dict[str, pd.DataFrame]:
         return {"Kinds of concept": kinds_table(self._words_by_kind(target))}
 
-    def _model_of_new(self, corpus: Corpus) -> pm.Model:
-        return with_fixed_topics(corpus, self._mean_tables, self.alpha)
-
 
 class CollaborativeDualPLSA(DualPLSA):
     """Dual PLSA in which every concept has its own words in each domain."""
 
-    n_identical: int | None = field(default=0, init=False)
-    n_homogeneous: int | None = None
-    n_distinct: int | None = field(default=0, init=False)
+    n_identical: ConceptCount | None = field(default=0, init=False)
+    n_homogeneous: ConceptCount | None = None
+    n_distinct: ConceptCount | None = field(default=0, init=False)
 
     paper = "Zhuang et al. (2010)"
 
@@ -242,7 +216,7 @@ class CollaborativeDualPLSA(DualPLSA):
 class HIDC(DualPLSA):
     """Dual PLSA with homogeneous, identical and distinct concepts."""
 
-    n_homogeneous: int | None = None
-    n_distinct: int | None = None
+    n_homogeneous: ConceptCount | None = None
+    n_distinct: ConceptCount | None = None
 
     paper = "Zhuang, Luo, Yin, He & Shi (2013)"

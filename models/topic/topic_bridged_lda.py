@@ -23,7 +23,7 @@ Wu & Chien (2010). A new topic-bridged model for transfer learning. ICASSP.
 
 from collections.abc import Sequence
 from dataclasses import field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pymc as pm
@@ -31,15 +31,22 @@ import pytensor.tensor as pt
 from scipy import sparse
 
 from bayes_transfer.blocks.admixture import admixture
+from bayes_transfer.blocks.declarations import coords, settings, symmetric_dirichlet
 from bayes_transfer.blocks.links import sample_links
-from bayes_transfer.datasets.simulated_text import documents_split, planted_topics
+from bayes_transfer.blocks.topic_blocks import spread
+from bayes_transfer.datasets.simulated_text import (
+    document_domains,
+    documents_split,
+    drawn_counts,
+    moved_owners,
+    planted_topics,
+)
 from bayes_transfer.datasets.split import TransferSplit
-from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus
 from bayes_transfer.estimators.text.classifiers.class_topics import ClassTopics
-from bayes_transfer.estimators.text.classifiers.plain_topics import ALPHA, ETA
+from bayes_transfer.estimators.text.scoring.crossing import ALPHA, ETA
 from bayes_transfer.estimators.text.scoring.word_scores import class_table
-from bayes_transfer.inference.checks import require_positive
+from bayes_transfer.inference.checks import Positive
 
 CLASS_PRIORS, PLAIN_PRIORS = (ALPHA, ETA), (0.1, 0.01)
 
@@ -49,8 +56,8 @@ def topic_bridged_lda(
     *,
     words: Sequence[Any],
     n_topics: int,
-    alpha: float = 0.5,
-    eta: float = 0.3,
+    alpha: float = ALPHA,
+    eta: float = ETA,
     labelled: tuple[sparse.csr_matrix, np.ndarray] | None = None,
     links: tuple[sparse.csr_matrix, sparse.csr_matrix] | None = None,
 ) -> pm.Model:
@@ -59,31 +66,27 @@ def topic_bridged_lda(
     `labelled` holds the other documents' counts, and a row of permitted topics for each.
     `links` holds the weights of the must-links and the cannot-links between rows of `counts`.
     """
-    coords = {"topic": range(n_topics), "word": words, "document": range(counts.shape[0])}
-    with pm.Model(coords=coords) as model:
-        alpha, eta = pm.Data("alpha", float(alpha)), pm.Data("eta", float(eta))
-        size = model.dim_lengths
+    with pm.Model(coords=coords(topic=n_topics, word=words, document=counts.shape[0])) as model:
+        alpha, eta = settings(alpha=alpha, eta=eta)
+        K = model.dim_lengths["topic"]
 
-        phi = pm.Dirichlet("phi", pt.full(size["word"], eta), dims=("topic", "word"))
+        phi = symmetric_dirichlet("phi", eta, dims=("topic", "word"))
         if counts.shape[0]:
-            theta = pm.Dirichlet("theta", pt.full(size["topic"], alpha), dims=("document", "topic"))
+            theta = symmetric_dirichlet("theta", alpha, dims=("document", "topic"))
             pm.Potential("words", admixture(theta, phi, counts))
 
         if labelled is not None:
             labelled_counts, permitted = labelled
-            n_labelled, n_permitted = permitted.shape
-            model.add_coords({"labelled": range(n_labelled), "choice": range(n_permitted)})
-            permitted = pm.Data("permitted", permitted, dims=("labelled", "choice"))
-            own = 1.0
-            if n_permitted > 1:
-                concentration = pt.full(size["choice"], alpha)
-                own = pm.Dirichlet("theta_labelled", concentration, dims=("labelled", "choice"))
-            rows = pt.arange(size["labelled"])[:, None]
-            spread = pt.zeros((size["labelled"], size["topic"]))[rows, permitted].set(own)
-            pm.Potential("labelled_words", admixture(spread, phi, labelled_counts))
+            n_labelled, n_choices = permitted.shape
+            model.add_coords(coords(labelled=n_labelled, choice=n_choices))
+            permitted, own = pm.Data("permitted", permitted, dims=("labelled", "choice")), 1.0
+            if n_choices > 1:
+                own = symmetric_dirichlet("theta_labelled", alpha, dims=("labelled", "choice"))
+            weights = spread(own, permitted, K)
+            pm.Potential("labelled_words", admixture(weights, phi, labelled_counts))
 
         if links is not None:
-            other_topics = (1 - pt.eye(size["topic"])) @ theta.T
+            other_topics = (1 - pt.eye(K)) @ theta.T
             pm.Potential("must_links", admixture(theta, theta.T, links[0]))
             pm.Potential("cannot_links", admixture(theta, other_topics, links[1]))
     return model
@@ -107,12 +110,12 @@ def simulate(
     """
     rng = np.random.default_rng(random_state)
     home, owner = np.arange(n_words) // n_classes % 3, np.arange(n_words) % n_classes
-    moved = np.where(rng.random(n_words) < relatedness, owner, rng.permutation(owner))
+    moved = moved_owners(owner, relatedness, rng)
     phi = np.stack([planted_topics(owner, home != 2, rng), planted_topics(moved, home != 1, rng)])
-    domain = np.repeat([0, 1], [n_documents, 2 * n_documents])
+    domain = document_domains(2, n_documents)
     labels = np.arange(len(domain)) % n_classes
     theta = 0.8 * np.eye(n_classes)[labels] + 0.2 * rng.dirichlet([0.5] * n_classes, len(domain))
-    counts = rng.multinomial(n_tokens, np.einsum("ik,ikw->iw", theta, phi[domain]))
+    counts = drawn_counts(theta, phi, domain, n_tokens, rng)
     truth = {"phi": phi, "theta": theta, "only_in_target": home == 2}
     return documents_split(counts, domain, n_documents, truth, labels, n_target)
 
@@ -131,33 +134,21 @@ class TopicBridgedLDA(ClassTopics):
         How many tokens a link is worth.
     """
 
-    alpha: float | None = None
-    eta: float | None = None
-    link_weight: float = 1.0
+    alpha: Positive | None = None
+    eta: Positive | None = None
+    link_weight: Positive = 1.0
 
     model_function = staticmethod(topic_bridged_lda)
     simulate = staticmethod(simulate)
     paper = "Wu & Chien (2010)"
 
-    def _encode(self, rows: Rows) -> Corpus:
-        for name in ("alpha", "eta", "link_weight"):
-            if getattr(self, name) is not None:
-                require_positive(getattr(self, name), name)
-        return super()._encode(rows)
-
     def _lda(self, counts: sparse.csr_matrix, **parts: Any) -> pm.Model:
         alpha, eta = CLASS_PRIORS if self._guided else PLAIN_PRIORS
-        return topic_bridged_lda(
-            counts,
-            words=self._vocabulary.words,
-            n_topics=len(self._topic_class),
-            alpha=self.alpha or alpha,
-            eta=self.eta or eta,
-            **parts,
-        )
+        given = {"alpha": self.alpha or alpha, "eta": self.eta or eta, **parts}
+        return self._with_options(counts, n_topics=len(self._topic_class), **given)
 
     def _model_of_new(self, corpus: Corpus) -> pm.Model:
-        return self._lda(self._evened(corpus.counts) if self._guided else corpus.counts)
+        return self._lda(self._evened(corpus).counts if self._guided else corpus.counts)
 
     def _build(self, data: Corpus) -> pm.Model:
         if not self._guided:
@@ -183,7 +174,7 @@ class TopicBridgedPLSA(TopicBridgedLDA):
     n_background: int = field(default=0, init=False)
     alpha: float | None = field(default=1.0, init=False)
     eta: float | None = field(default=1.0, init=False)
-    supervision: str | None = field(default="links", init=False)
+    supervision: Literal["links"] = field(default="links", init=False)
 
     paper = "Xue, Dai, Yang & Yu (2008)"
 
@@ -193,7 +184,7 @@ class LDAFeatures(TopicBridgedLDA):
 
     topics_per_class: int = field(default=1, init=False)
     n_background: int = field(default=0, init=False)
-    supervision: str | None = field(default=None, init=False)
+    supervision: None = field(default=None, init=False)
     link_weight: float = field(default=1.0, init=False)
 
     labels_needed = "none"

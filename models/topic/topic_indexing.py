@@ -31,10 +31,12 @@ import pytensor.tensor as pt
 from scipy import sparse
 
 from bayes_transfer.blocks.admixture import admixture
+from bayes_transfer.blocks.declarations import coords
 from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus, Values
-from bayes_transfer.estimators.text.classifiers.base import TopicClassifier
+from bayes_transfer.estimators.text.classifiers.base import TopicCount
+from bayes_transfer.estimators.text.classifiers.bridging import TopicClassifier
 from bayes_transfer.estimators.text.classifiers.pivots import (
     choose_pivots,
     named_pivots,
@@ -43,7 +45,7 @@ from bayes_transfer.estimators.text.classifiers.pivots import (
     table_by_vote,
 )
 from bayes_transfer.estimators.text.scoring.word_scores import class_table
-from bayes_transfer.inference.checks import require_count, require_positive
+from bayes_transfer.inference.checks import Positive, require_count
 from bayes_transfer.inference.structure import Structure
 from bayes_transfer.models.topic.topic_bridged_lda import simulate
 
@@ -59,17 +61,18 @@ def cross_domain_topic_indexing(
     pivots: Sequence[Any],
     others: Sequence[Any],
     n_topics: int,
-    priors: tuple[Any, Any, Any] = (1.0, 0.1, 0.1),
+    concentrations: tuple[Any, Any, Any] = (1.0, 0.1, 0.1),
 ) -> pm.Model:
     """Build the model. `pairs` has a row for each domain and pivot, and a column for each word.
 
-    `priors` are the concentrations of pi, phi and psi, as numbers or as arrays that broadcast.
+    `concentrations` are those of pi, phi and psi, as numbers or as arrays that broadcast.
     """
-    coords = {"topic": range(n_topics), "domain": domains, "pivot": pivots, "word": others}
-    with pm.Model(coords=coords) as model:
-        for_pi = pm.Data("for_pi", priors[0] + np.zeros(n_topics))
-        for_phi = pm.Data("for_phi", priors[1] + np.zeros(len(pivots)))
-        for_psi = pm.Data("for_psi", priors[2] + np.zeros((n_topics, len(others))))
+    with pm.Model(
+        coords=coords(topic=n_topics, domain=domains, pivot=pivots, word=others)
+    ) as model:
+        for_pi = pm.Data("for_pi", concentrations[0] + np.zeros(n_topics))
+        for_phi = pm.Data("for_phi", concentrations[1] + np.zeros(len(pivots)))
+        for_psi = pm.Data("for_psi", concentrations[2] + np.zeros((n_topics, len(others))))
 
         pi = pm.Dirichlet("pi", for_pi, dims=("domain", "topic"))
         phi = pm.Dirichlet("phi", for_phi, dims=("topic", "pivot"))
@@ -98,8 +101,8 @@ class CrossDomainTopicIndexing(TopicClassifier):
     """
 
     pivots: int | Collection[Any] = 200
-    n_topics: int | None = None
-    eta: float = 0.1
+    n_topics: TopicCount | None = None
+    eta: Positive = 0.1
 
     model_function = staticmethod(cross_domain_topic_indexing)
     simulate = staticmethod(simulate)
@@ -113,7 +116,6 @@ class CrossDomainTopicIndexing(TopicClassifier):
         return self.vocabulary_[self._is_pivot]
 
     def _encode(self, rows: Rows) -> Corpus:
-        require_positive(self.eta, "eta")
         corpus = super()._encode(rows)
         self._n_topics = self._one_topic_per_class(self.n_topics, PLAIN_TOPICS)
         if isinstance(self.pivots, Collection) and not isinstance(self.pivots, str):
@@ -129,16 +131,11 @@ class CrossDomainTopicIndexing(TopicClassifier):
         pivot, words = self._is_pivot, self._vocabulary.words
         priors: tuple[Any, Any, Any] = (1.0, self.eta, self.eta)
         if self._classifies:
-            data = replace(data, counts=self._evened(data.counts))
+            data = self._evened(data)
             priors = self._anchored_priors(data)
-        return cross_domain_topic_indexing(
-            pair_counts(data, pivot, len(self.domains_)),
-            domains=self.domains_,
-            pivots=words[pivot],
-            others=words[~pivot],
-            n_topics=self._n_topics,
-            priors=priors,
-        )
+        pairs = pair_counts(data, pivot, len(self.domains_))
+        sides = {"pivots": words[pivot], "others": words[~pivot]}
+        return self._with_options(pairs, **sides, n_topics=self._n_topics, concentrations=priors)
 
     def _anchored_priors(self, data: Corpus) -> tuple[float, np.ndarray, np.ndarray]:
         table = class_table(data, self._n_topics).T

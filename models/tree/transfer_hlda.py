@@ -26,17 +26,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor.tensor as pt
 from scipy import sparse
 
 from bayes_transfer.blocks.admixture_paths import path_admixture
 from bayes_transfer.blocks.clusters import as_simplexes
-from bayes_transfer.datasets.simulated_text import documents_split, planted_topics
+from bayes_transfer.blocks.declarations import coords, settings, symmetric_dirichlet
+from bayes_transfer.datasets.simulated_text import (
+    document_domains,
+    documents_split,
+    moved_owners,
+    planted_topics,
+)
 from bayes_transfer.datasets.split import TransferSplit
-from bayes_transfer.estimators.frames import Rows
-from bayes_transfer.estimators.text.classifiers.class_tree import PlacedCorpus, hinted_topics
+from bayes_transfer.estimators.text.classifiers.class_tree import hinted_topics
 from bayes_transfer.estimators.text.classifiers.paths import PathClassifier
-from bayes_transfer.inference.checks import require_positive
+from bayes_transfer.inference.checks import Positive
 
 SPARE_WEIGHT = 0.3
 
@@ -57,18 +61,17 @@ def transfer_hlda(
 
     `lent` is the sources' weighted counts as nodes × words, and `spare` marks the spare nodes.
     """
-    coords = {"topic": nodes, "word": words, "path": [nodes[end] for end in paths[:, -1]]}
-    coords |= {"document": range(len(allowed)), "level": range(paths.shape[1])}
-    with pm.Model(coords=coords) as model:
-        alpha, eta = pm.Data("alpha", float(alpha)), pm.Data("eta", float(eta))
+    ends = [nodes[end] for end in paths[:, -1]]
+    dims = coords(topic=nodes, word=words, path=ends, document=len(allowed), level=paths.shape[1])
+    with pm.Model(coords=dims) as model:
+        alpha, eta = settings(alpha=alpha, eta=eta)
         lent = pm.Data("lent", lent.astype(float), dims=("topic", "word"))
         allowed = pm.Data("allowed", allowed.astype(float), dims=("document", "path"))
         expected = pm.Data("expected", np.where(spare[paths[:, -1]], SPARE_WEIGHT, 1), dims="path")
-        levels = pt.full(model.dim_lengths["level"], alpha)
 
         phi = pm.Dirichlet("phi", eta + lent, dims=("topic", "word"))
         weights = pm.Dirichlet("weights", expected, dims="path")
-        theta = pm.Dirichlet("theta", levels, dims=("document", "level"))
+        theta = symmetric_dirichlet("theta", alpha, dims=("document", "level"))
         pm.Potential("words", path_admixture(theta, allowed * weights, phi, paths, counts))
     return model
 
@@ -89,9 +92,9 @@ def simulate(
     """
     rng = np.random.default_rng(random_state)
     owner = np.arange(n_words) % 8  # The root, two classes and five leaves.
-    moved = np.where(rng.random(n_words) < relatedness, owner, rng.permutation(owner))
+    moved = moved_owners(owner, relatedness, rng)
     phi = np.stack([planted_topics(each, True, rng) for each in (owner, moved)])
-    domain = np.repeat([0, 1, 1], n_documents)
+    domain = document_domains(2, n_documents)
     leaf = np.arange(len(domain)) % (4 + domain)
     paths = np.c_[np.zeros_like(leaf), 1 + leaf % 2, 3 + leaf]
     theta = rng.dirichlet([3, 4, 5], len(domain))
@@ -112,40 +115,26 @@ class TransferHLDA(PathClassifier):
         The concentrations of documents' weights over the levels, and of topics' words.
     """
 
-    alpha: float = 1.0
-    eta: float = 0.05
+    alpha: Positive = 1.0
+    eta: Positive = 0.05
 
     model_function = staticmethod(transfer_hlda)
     simulate = staticmethod(simulate)
     paper = "Kang, Ma & Liu (2012)"
 
-    def _encode(self, rows: Rows) -> PlacedCorpus:
-        require_positive(self.alpha, "alpha")
-        require_positive(self.eta, "eta")
-        return super()._encode(rows)
-
-    def _build(self, data: PlacedCorpus) -> pm.Model:
-        grown, fitted, weighted = self._grown, self._fitted(data), self._placed(data)
-        return transfer_hlda(
+    def _build(self, data: Any) -> pm.Model:
+        grown, fitted, weighted = self._grown, self._fitted(data), self._weighted(data)
+        return self._with_options(
             weighted.counts[fitted],
             grown.passes.T[data.node[fitted]],
             grown.paths,
             lent=grown.word_counts(weighted[~fitted]),
             spare=grown.spare,
             nodes=grown.tree.nodes,
-            words=self._vocabulary.words,
-            alpha=self.alpha,
-            eta=self.eta,
         )
 
-    def _placed(self, data: PlacedCorpus) -> PlacedCorpus:
-        return replace(data, counts=self._weighted(data).counts)
-
-    def _start(self, data: PlacedCorpus) -> dict[str, np.ndarray]:
-        def cross(weighted: np.ndarray, counts: sparse.csr_matrix) -> np.ndarray:
-            return self._cross(weighted / self.source_weight, counts)
-
-        phi = hinted_topics(self._grown, self._placed(data), self.eta, cross, self._rng())
+    def _start(self, data: Any) -> dict[str, np.ndarray]:
+        phi = hinted_topics(self._grown, self._weighted(data), self.eta, self._rng())
         n_paths, n_levels = self._grown.paths.shape
         theta = np.ones((self._fitted(data).sum(), n_levels))
         return as_simplexes(phi=phi, weights=np.ones(n_paths), theta=theta)

@@ -1,175 +1,87 @@
-"""The base of the topic models that carry classes from labelled documents to unlabelled ones."""
+"""The bases of the topic models in which a label ties a document to its class's components."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from functools import cached_property
+from typing import Annotated
 
 import numpy as np
-import pandas as pd
-from matplotlib.axes import Axes
-from scipy import sparse
-from scipy.special import log_softmax
-from sklearn.utils import Tags
+import pymc as pm
 
-from bayes_transfer.blocks.admixture_passes import expected_counts
-from bayes_transfer.estimators import plots, source_ranking
+from bayes_transfer.blocks.admixture import admixture
 from bayes_transfer.estimators.classifier import Classifier
-from bayes_transfer.estimators.domains import rows_by_domain
-from bayes_transfer.estimators.frames import Rows
-from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.estimators.text.base import TopicEstimator
-from bayes_transfer.estimators.text.classifiers.plain_topics import crossed
 from bayes_transfer.estimators.text.corpus import Corpus
-from bayes_transfer.estimators.text.scoring import evidence
-from bayes_transfer.estimators.text.scoring.reverse_validation import check_bridge
-from bayes_transfer.estimators.text.scoring.transfer import Bridge, Transfer
-from bayes_transfer.estimators.verdict import report_evidence
-from bayes_transfer.inference.checks import require_count, require_positive
+from bayes_transfer.estimators.text.scoring.crossing import ALPHA
+from bayes_transfer.estimators.text.tokens import Values
+from bayes_transfer.estimators.verdict import ASK_FOR_ONE
+from bayes_transfer.inference.checks import Between
 from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
+from bayes_transfer.inference.draws import flat_values
 
-NEW_WORDS = "Words learned without labels"
+POOLED = f"All domains' labels are pooled. {ASK_FOR_ONE}"
+
+type TopicCount = Annotated[int, Between(2, MAX_TOPICS)]
 
 
-class TopicClassifier(TopicEstimator, Classifier):
-    """Base of the topic models that classify. Fitted without labels, they only find topics.
+class LabelledTopics(TopicEstimator, Classifier):
+    """Base of the topic models that classify.
 
-    Parameters
-    ----------
-    source_weight
-        What a token of a labelled source document counts for, against one of the target's.
-    damp_repeats
-        With labels, a word found n times in a document counts as log2(1 + n).
-    check_bridge
-        Whether to predict from the labelled documents alone if the bridge fails reverse validation.
+    Only the documents that no label restricts have a row of `theta`. The others have one of
+    `theta_labelled`, if they have a choice.
     """
-
-    source_weight: float = 0.3
-    damp_repeats: bool = True
-    check_bridge: bool = True
 
     labels_needed = "source, and target if any"
 
-    def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the words that the bridge gave to each class, or else each domain's topics."""
-        if not self._classifies or self._new_words.empty:
-            return super().plot(ax)
-        words = self._new_words.head(plots.MAX_BARS).sort_values("class", kind="stable")
-        named = words["weight"].set_axis([f"{w} ({c})" for w, c in words["class"].items()])
-        return plots.bars(named, ax, title=NEW_WORDS, label="weight for the word's class")
+    def _restricted(self, data: Corpus) -> np.ndarray:
+        """Which documents may use only their class's components."""
+        return data.labelled
 
-    # What a model may override.
+    def _permitted(self) -> np.ndarray:
+        """A row of those components for each class."""
+        return np.arange(len(self.classes_))[:, None]
 
-    def _encode(self, rows: Rows) -> Corpus:
-        return self._with_labels(self._learn_vocabulary(rows), rows.y)
+    def _weights(self, data: Corpus, values: Values, documents: np.ndarray) -> np.ndarray:
+        restricted = self._restricted(data)
+        if not restricted.any():
+            return super()._weights(data, values, documents)
+        free, permitted = self._fitted(data) & ~restricted, self._permitted()
+        weights = np.zeros((*values["phi"].shape[:-2], len(documents), permitted.max() + 1))
+        if len(rows := np.flatnonzero(free[documents])):
+            weights[..., rows, :] = values["theta"][..., free.cumsum()[documents[rows]] - 1, :]
+        rows = np.flatnonzero(restricted[documents])
+        own, places = values.get("theta_labelled"), restricted.cumsum()[documents[rows]] - 1
+        columns = permitted[data.labels[documents[rows]]]
+        weights[..., rows[:, None], columns] = 1 if own is None else own[..., places, :]
+        return weights
 
-    def _topic_classes(self, data: Corpus, theta: np.ndarray) -> np.ndarray:
-        """Topics × classes: the share of each topic's tokens that speak for each class."""
-        return np.eye(len(self.classes_))
 
-    def _unlabelled_table(self, evened: Corpus, theta: np.ndarray) -> np.ndarray:
-        """Words × classes: the unlabelled documents' tokens, as the topics assign them."""
-        topics, rows = self._domain_topics(), np.flatnonzero(~evened.labelled)
-        by_topic = np.zeros(self.components_.T.shape)
-        for table, at in rows_by_domain(evened.domain[rows].clip(max=len(topics) - 1)).items():
-            by_topic += expected_counts(theta[rows[at]], topics[table], evened.counts[rows[at]])
-        return by_topic @ self._topic_classes(evened, theta)
+class ComposedClasses(LabelledTopics):
+    """Base of the classifiers whose components are the classes, with words made of several parts.
 
-    def _common(self, target: int | None) -> float | np.ndarray:
-        """Words × classes: the share of the sources' counts that holds for the target too."""
-        return 1.0
-
-    # What they share.
+    The data identify each class's words, not the parts. So draws are multiplied, then averaged.
+    """
 
     @property
-    def _classifies(self) -> bool:
-        return "classes_" in vars(self)
+    def _document_alpha(self) -> float:
+        """The concentration of a new document's weights of the classes."""
+        return ALPHA
 
-    def _with_labels(self, corpus: Corpus, y: pd.Series | None) -> Corpus:
-        require_positive(self.source_weight, "source_weight")
-        if y is None or y.isna().all():
-            return corpus
-        return replace(corpus, labels=self._learn_classes(y))
+    def _mean(self, product: Callable[[Values], np.ndarray]) -> np.ndarray:
+        if self._diagnostics.engine == "cvb":
+            # Under cvb the parts are independent, and its few draws would only add noise.
+            return product(self._shared_means)
+        return product(flat_values(self.idata_["posterior"].to_dataset())).mean(axis=0)
 
-    def _one_topic_per_class(self, n_topics: int | None, without_labels: int) -> int:
-        """The number of topics of a model in which, given labels, a topic is a class."""
-        if n_topics is not None:
-            require_count(n_topics, "n_topics", least=2, most=MAX_TOPICS)
-        if not self._classifies:
-            return n_topics or without_labels
-        if n_topics not in (None, len(self.classes_)):
-            raise ValueError(
-                f"With labels there is one topic for each of the {len(self.classes_)} classes, "
-                f"not n_topics={n_topics}. Leave it unset, or fit without y."
-            )
-        return len(self.classes_)
+    @cached_property
+    def _mean_tables(self) -> np.ndarray:
+        tables = self._mean(self._tables)
+        return np.vstack([tables, tables.mean(axis=0)[None]]) if len(tables) > 1 else tables
 
-    def _evened(self, counts: sparse.csr_matrix) -> sparse.csr_matrix:
-        """The counts as the classifier weighs them."""
-        return counts.log1p() / np.log(2) if self.damp_repeats else counts
-
-    def _weighted(self, data: Corpus) -> Corpus:
-        """The documents as a fit with labels weighs them."""
-        weights = np.where(data.labelled_sources(self._target), self.source_weight, 1.0)
-        return replace(data, counts=sparse.diags(weights) @ self._evened(data.counts))
-
-    def _cross(self, table: np.ndarray, counts: sparse.csr_matrix) -> np.ndarray:
-        return crossed(table, counts, self.source_weight, self._rng())
-
-    def _log_proba(self, rows: Rows) -> np.ndarray:
-        if not self._classifies:
-            raise ValueError("This model was fitted without labels, so it has no classes to give.")
-        return log_softmax(self._scores(self._evened(self._read(rows).counts)), axis=1)
-
-    def _learn_from_weights(self, data: Corpus, theta: np.ndarray) -> None:
-        if not self._classifies:
-            return
-        evened = replace(data, counts=self._evened(data.counts))
-        labelled, unlabelled = evened[data.labelled], evened[~data.labelled]
-        self._bridged = self._unlabelled_table(evened, theta)
-        transfer = self._transfer(data, self._target)
-        self.bridge_check_ = check_bridge(
-            labelled, unlabelled, transfer.bridged(), self._cross, self.check_bridge
-        )
-        self._scores = transfer.classifier(self.bridge_check_)
-        self._new_words = evidence.new_words(
-            self._scores, labelled.counts, self.vocabulary_, self.classes_
-        )
-
-    def _transfer(self, data: Corpus, target: int | None) -> Transfer:
-        bridge = Bridge(self._bridged, self.source_weight, self._cross, self._common(target))
-        return Transfer(bridge, replace(data, counts=self._evened(data.counts)), target)
-
-    def _report(self, target: int | None) -> TransferReport:
-        topics = super()._report(target)
-        if not self._classifies:
-            return topics
-        notes, tables = (self._check_note(), *topics.notes), {NEW_WORDS: self._new_words}
-        if target is None:
-            summary = "All domains' labels are pooled. For one, call transfer_report(target=...)."
-            return replace(topics, summary=summary, tables=tables | topics.tables, notes=notes)
-        transfer = self._transfer(self._training_data("The report on another domain"), target)
-        names = self.domains_.tolist()
-        report = report_evidence(names[target], transfer.evidence(self.bridge_check_, names), notes)
-        if not len(transfer.own) and not report.sources.empty:
-            likeness = transfer.likeness(names).reindex(report.sources.index)
-            order = source_ranking.best_first({name: likeness[name] for name in likeness})
-            sources = report.sources.join(likeness).iloc[order]
-            report = replace(report, sources=sources, notes=(*notes, source_ranking.CAVEAT))
-        return replace(report, tables=tables | topics.tables)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        # As for MultinomialNB: scikit-learn's test blobs are nothing like word counts.
-        tags.classifier_tags.poor_score = True
-        return tags
-
-    def _check_note(self) -> str:
-        check = self.bridge_check_
-        if np.isnan(check.bridge_auc):
-            return (
-                "There are no unlabelled documents to bridge to, so predictions come from the "
-                "labelled ones alone, and may be overconfident on text unlike them."
-            )
-        outcome = "passed its check" if check.kept else "is set aside in favour of naive Bayes"
-        return (
-            f"The bridge {outcome}. Carried back to the labelled documents, its labels reach an "
-            f"AUC of {check.bridge_auc:.2f}, and those of naive Bayes {check.source_auc:.2f}."
-        )
+    def _model_of_new(self, corpus: Corpus) -> pm.Model:
+        tables = self._mean_tables
+        n_classes, group = tables.shape[1], corpus.domain.clip(max=len(tables) - 1)
+        with pm.Model() as model:
+            concentration = np.full(n_classes, self._document_alpha)
+            theta = pm.Dirichlet("theta", concentration, shape=(len(corpus), n_classes))
+            pm.Potential("words", admixture(theta, tables, corpus.counts, group=group))
+        return model

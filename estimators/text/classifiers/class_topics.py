@@ -1,17 +1,17 @@
 """Topics that belong to classes: which a labelled document may use, and whom each speaks for."""
 
 from dataclasses import replace
-from functools import partial
+from typing import Annotated, Literal
 
 import numpy as np
 
+from bayes_transfer.blocks.clusters import as_simplexes, near
 from bayes_transfer.estimators.frames import Rows
-from bayes_transfer.estimators.text.classifiers.base import TopicClassifier
+from bayes_transfer.estimators.text.classifiers.base import TopicCount
+from bayes_transfer.estimators.text.classifiers.bridging import TopicClassifier
 from bayes_transfer.estimators.text.corpus import Corpus
 from bayes_transfer.estimators.text.scoring.word_scores import class_table
-from bayes_transfer.estimators.text.tokens import Values
-from bayes_transfer.inference.checks import require_count
-from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
+from bayes_transfer.inference.checks import Between, Count
 from bayes_transfer.inference.structure import Exchangeable, Structure
 
 PLAIN_TOPICS = 20
@@ -31,18 +31,14 @@ class ClassTopics(TopicClassifier):
         How labels guide the topics: "labels", "links", or None to fit the sources without them.
     """
 
-    n_topics: int | None = None
-    topics_per_class: int = 1
-    n_background: int = 0
-    supervision: str | None = "labels"
+    n_topics: TopicCount | None = None
+    topics_per_class: Count = 1
+    n_background: Annotated[int, Between(0)] = 0
+    supervision: Literal["labels", "links"] | None = "labels"
 
     _per_document = ("theta", "theta_labelled")
 
     def _encode(self, rows: Rows) -> Corpus:
-        if self.supervision not in ("labels", "links", None):
-            raise ValueError(f"supervision must be 'labels', 'links' or None: {self.supervision!r}")
-        require_count(self.topics_per_class, "topics_per_class")
-        require_count(self.n_background, "n_background", least=0)
         corpus = self._learn_vocabulary(rows, self._in_fit(rows.domain))
         corpus = self._with_labels(corpus, rows.y)
         self._topic_class = self._lay_out_topics()
@@ -50,8 +46,6 @@ class ClassTopics(TopicClassifier):
 
     def _lay_out_topics(self) -> np.ndarray:
         """Each topic's class, or -1."""
-        if self.n_topics is not None:
-            require_count(self.n_topics, "n_topics", least=2, most=MAX_TOPICS)
         if not self._guided:
             return np.full(self.n_topics or PLAIN_TOPICS, -1)
         n_classes, each = len(self.classes_), self.topics_per_class
@@ -83,38 +77,18 @@ class ClassTopics(TopicClassifier):
         of = self._topic_class
         return np.array([np.flatnonzero((of == c) | (of < 0)) for c in range(len(self.classes_))])
 
-    def _weights(self, data: Corpus, values: Values, documents: np.ndarray) -> np.ndarray:
-        restricted = self._restricted(data)
-        free = self._fitted(data) & ~restricted
-        if free.all():
-            return super()._weights(data, values, documents)
-        weights = np.zeros((*values["phi"].shape[:-2], len(documents), len(self._topic_class)))
-        if (rows := np.flatnonzero(free[documents])).size:
-            weights[..., rows, :] = values["theta"][..., free.cumsum()[documents[rows]] - 1, :]
-        if (rows := np.flatnonzero(restricted[documents])).size:
-            own = values.get("theta_labelled")
-            places = restricted.cumsum()[documents[rows]] - 1
-            topics = self._permitted()[data.labels[documents[rows]]]
-            weights[..., rows[:, None], topics] = 1 if own is None else own[..., places, :]
-        return weights
-
     def _structure(self, data: Corpus) -> Structure:
         groups = tuple(self._topic_class.tolist()) if self.supervision == "labels" else None
-        return replace(
-            super()._structure(data),
-            exchangeable=(Exchangeable("topic", by="phi", groups=groups),),
-            start=partial(self._start, data) if self._guided else None,
-        )
+        topics = Exchangeable("topic", by="phi", groups=groups)
+        return replace(super()._structure(data), exchangeable=(topics,))
 
-    def _start(self, data: Corpus, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    def _start(self, data: Corpus) -> dict[str, np.ndarray]:
         """Each class's topics near its word frequencies, and the background near all classes'."""
+        if not self._guided:
+            return super()._start(data)
         table = class_table(data, len(self.classes_)).T
-        phi = np.vstack([table, table.mean(axis=0)])[self._topic_class] + 1
-        phi *= rng.uniform(0.8, 1.2, phi.shape)
-        start = {"phi": phi / phi.sum(axis=1, keepdims=True)}
-        if n_free := (~self._restricted(data)).sum():
-            start["theta"] = np.full((n_free, len(phi)), 1 / len(phi))
-        return start
+        phi = near(np.vstack([table, table.mean(axis=0)])[self._topic_class], self._rng())
+        return as_simplexes(phi=phi, theta=np.ones(((~self._restricted(data)).sum(), len(phi))))
 
     def _topic_classes(self, data: Corpus, theta: np.ndarray) -> np.ndarray:
         if self.supervision == "labels":

@@ -11,8 +11,8 @@ from scipy import sparse
 from bayes_transfer.blocks.clusters import cluster, embed
 from bayes_transfer.estimators.storage import storable
 from bayes_transfer.estimators.text.corpus import Corpus
-from bayes_transfer.estimators.text.scoring.reverse_validation import Crossing
-from bayes_transfer.estimators.text.scoring.word_scores import WordScores
+from bayes_transfer.estimators.text.scoring.crossing import crossed
+from bayes_transfer.estimators.text.scoring.word_scores import scores_by
 from bayes_transfer.estimators.trees import ROOT, Tree, TreeLike, read_tree
 
 MAX_NODES = 2048
@@ -100,7 +100,7 @@ def ancestors_at(level: int | None, given: TreeLike | None) -> dict[Hashable, Ha
 
 
 def hinted_topics(
-    grown: GrownTree, corpus: PlacedCorpus, eta: float, cross: Crossing, rng: np.random.Generator
+    grown: GrownTree, corpus: PlacedCorpus, eta: float, rng: np.random.Generator
 ) -> np.ndarray:
     """Nodes × words weights: labelled words, and for spare leaves a hint of a cluster's.
 
@@ -112,9 +112,9 @@ def hinted_topics(
     tops = np.flatnonzero((tree.depth == 1) & table.any(axis=1))
     on_way = np.ones((len(tree), counts.shape[0]), dtype=bool)
     if len(tops) == corpus.labels.max() + 1 > 1 and counts.nnz:
-        bridged = cross(table[tops].T, counts)
+        bridged = crossed(table[tops].T, counts)
         table[tops], table[0] = bridged.T, bridged.sum(axis=1)
-        top = tops[WordScores.of_table(bridged, counts)(counts).argmax(axis=1)]
+        top = tops[scores_by(bridged, counts).argmax(axis=1)]
         on_way[1:] = tree.ancestry()[1:, top]
     if counts.nnz:
         points = embed(counts, 20, rng)

@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
 
-from bayes_transfer.inference.checks import require_count
+from bayes_transfer.blocks.clusters import as_simplexes, near
+from bayes_transfer.inference.checks import Between, require_count
 from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
 
 _PER_CLASS = (2, 2, 1)
+
+type ConceptCount = Annotated[int, Between(0, MAX_TOPICS)]
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,6 @@ class Concepts:
         return cls(*(each * n_classes if count is None else count for count, each in pairs))
 
     def __post_init__(self) -> None:
-        for kind, count in vars(self).items():
-            require_count(count, f"n_{kind}", least=0, most=MAX_TOPICS)
         require_count(self.shared, "n_identical + n_homogeneous", least=2)
 
     @property
@@ -47,14 +48,6 @@ class Concepts:
     @property
     def kinds(self) -> list[str]:
         return [kind for kind, count in vars(self).items() if count]
-
-    @property
-    def coords(self) -> dict[str, range]:
-        return {
-            "shared_concept": range(self.shared),
-            "own_concept": range(self.own),
-            "distinct_concept": range(self.distinct),
-        }
 
     def words_by_kind(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Each kind's part of … × domains × classes × words, from arrays or from PyMC variables."""
@@ -81,14 +74,13 @@ class Concepts:
         """Deal the concepts out to the classes, each near its row of a classes × words `table`."""
         n_classes = len(table)
         owner = np.arange(self.shared + self.distinct) % n_classes
-        words = (table[owner] + 1) * rng.uniform(0.8, 1.2, (len(owner), table.shape[1]))
+        words = near(table[owner], rng)
         weights = np.where(np.equal.outer(range(n_classes), owner), 1.0, 0.05)
         start = {"A": weights[:, : self.shared], "phi": words[: self.shared]}
-        if self.own:
-            start["psi"] = np.tile(words[self.identical :], (n_domains, 1, 1))
+        start["psi"] = np.tile(words[self.identical :], (n_domains, 1, 1))
         if self.distinct > 1:
             start["B"] = np.tile(weights[:, self.shared :], (n_domains, 1, 1))
-        return {name: each / each.sum(axis=-1, keepdims=True) for name, each in start.items()}
+        return as_simplexes(**start)
 
 
 def kinds_table(words: pd.DataFrame) -> pd.DataFrame:

@@ -1,40 +1,33 @@
 """The base of the topic models whose classes are described by attributes, and may have no rows."""
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 from matplotlib.axes import Axes
 from scipy.special import log_softmax
 from sklearn.utils.validation import check_is_fitted
 
 from bayes_transfer.estimators.attributes import attribute_table, plot_attributes, require_distinct
 from bayes_transfer.estimators.candidates import candidate_classes
-from bayes_transfer.estimators.classifier import Classifier
 from bayes_transfer.estimators.frames import Rows, as_table
 from bayes_transfer.estimators.identifiers import blank_as_missing
 from bayes_transfer.estimators.report import TransferReport
-from bayes_transfer.estimators.text.base import TopicEstimator
-from bayes_transfer.estimators.text.classifiers.plain_topics import (
-    ALPHA,
-    posterior_mean,
-    with_fixed_topics,
-)
+from bayes_transfer.estimators.text.classifiers.base import POOLED, ComposedClasses
 from bayes_transfer.estimators.text.corpus import Corpus
 from bayes_transfer.estimators.text.scoring import rehearsal
 from bayes_transfer.estimators.text.scoring.word_scores import WordScores, telling_words
 from bayes_transfer.estimators.text.tokens import Values
+from bayes_transfer.estimators.text.topic_report import joined
 from bayes_transfer.estimators.verdict import report_evidence
 from bayes_transfer.inference import cvb
 from bayes_transfer.inference.checks import require_count
 from bayes_transfer.inference.settings import CVB
 
 
-class DescribedClasses(TopicEstimator, Classifier):
+class DescribedClasses(ComposedClasses):
     """Base of the classifiers in which attributes have weights `lam` of the topics `phi`.
 
     Parameters
@@ -50,7 +43,6 @@ class DescribedClasses(TopicEstimator, Classifier):
     attributes: Any = None
     candidates: str | Collection[Hashable] = "auto"
 
-    labels_needed = "source, and target if any"
     required_options = ("attributes",)
     _per_document = ()
 
@@ -111,25 +103,11 @@ class DescribedClasses(TopicEstimator, Classifier):
         """A component is a class here, though users see the topics."""
         return (self._class_topics(values) @ values["phi"])[..., None, :, :]
 
-    def _weights(self, data: Corpus, values: Values, documents: np.ndarray) -> np.ndarray:
-        known = np.eye(len(self.classes_))[data.labels[documents]]
-        return np.tile(known, (*values["phi"].shape[:-2], 1, 1))
-
     def _shown(self, weights: np.ndarray) -> np.ndarray:
         return weights @ self._class_topics(self._shared_means)
 
     def _domain_topics(self) -> np.ndarray:
         return self._shared_means["phi"][None]
-
-    def _mean(self, polynomial: Callable[[Values], np.ndarray]) -> np.ndarray:
-        return posterior_mean(polynomial, self.idata_, self._diagnostics.engine)
-
-    @cached_property
-    def _mean_tables(self) -> np.ndarray:
-        return self._mean(self._tables)
-
-    def _model_of_new(self, corpus: Corpus) -> pm.Model:
-        return with_fixed_topics(corpus, self._mean_tables, ALPHA)
 
     def _learn_from_weights(self, data: Corpus, theta: np.ndarray) -> None:
         words = self._corrected(self._mean_tables[0], data)
@@ -151,7 +129,7 @@ class DescribedClasses(TopicEstimator, Classifier):
         return _as_scores(self._corrected(words, data))
 
     def _report(self, target: int | None) -> TransferReport:
-        words = self.attribute_words(6).astype(str).agg(" ".join, axis=1)
+        words = joined(self.attribute_words(6))
         having = (self.attributes_[self._sizes > 0] > 0).sum()
         tables = {"Attributes": pd.DataFrame({"words": words, "classes with rows": having})}
         notes = self._notes()
@@ -160,11 +138,12 @@ class DescribedClasses(TopicEstimator, Classifier):
         if self._n_unlabelled:
             notes += (f"{self._n_unlabelled:,} rows without a class were skipped.",)
         if target is None:
-            summary = "All domains' labels are pooled. For one, call transfer_report(target=...)."
-            return TransferReport(None, summary, tables=tables, notes=notes)
-        data, names = self._training_data("The report on another domain"), self.domains_.tolist()
-        found = rehearsal.evidence(self._refitted, data[data.labelled], self._shares, target, names)
-        return replace(report_evidence(names[target], found, notes), tables=tables)
+            return TransferReport(None, POOLED, tables=tables, notes=notes)
+        data = self._training_data("The report on another domain")
+        found = rehearsal.evidence(
+            self._refitted, data[data.labelled], self._shares, target, self.domains_
+        )
+        return replace(report_evidence(self.domains_.tolist()[target], found, notes), tables=tables)
 
 
 def _as_scores(class_words: np.ndarray) -> WordScores:

@@ -1,7 +1,6 @@
 """The base of the topic models in which a document takes one path through a tree of classes."""
 
-from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ import xarray as xr
 from bayes_transfer.blocks.admixture_paths import path_posterior
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.identifiers import blank_as_missing, learn_names, positions
-from bayes_transfer.estimators.text.classifiers.base import TopicClassifier
+from bayes_transfer.estimators.text.classifiers.bridging import TopicClassifier
 from bayes_transfer.estimators.text.classifiers.class_tree import (
     GrownTree,
     PlacedCorpus,
@@ -18,10 +17,10 @@ from bayes_transfer.estimators.text.classifiers.class_tree import (
 )
 from bayes_transfer.estimators.text.corpus import Corpus, draw_words
 from bayes_transfer.estimators.text.tokens import Values
+from bayes_transfer.estimators.text.topic_report import joined
 from bayes_transfer.estimators.text.topic_tree import TopicTree
 from bayes_transfer.estimators.trees import TreeLike
-from bayes_transfer.inference.checks import require_count
-from bayes_transfer.inference.structure import Structure
+from bayes_transfer.inference.checks import Between, Count
 
 # A spare leaf is drawn once it holds this share of some domain's documents.
 _IN_USE = 0.02
@@ -42,8 +41,8 @@ class PathClassifier(TopicTree, TopicClassifier):
     """
 
     tree: TreeLike | None = None
-    level: int | None = None
-    n_spare: int = 2
+    level: Count | None = None
+    n_spare: Annotated[int, Between(0)] = 2
 
     _orange = "new subtopics"
 
@@ -56,13 +55,7 @@ class PathClassifier(TopicTree, TopicClassifier):
         by_path = self._by_path(corpus, self._folded_values(corpus))
         return pd.DataFrame(by_path, columns=self.tree_.nodes[self._grown.ends].rename("path"))
 
-    def _start(self, data: PlacedCorpus) -> dict[str, np.ndarray]:
-        raise NotImplementedError
-
     def _encode(self, rows: Rows) -> PlacedCorpus:
-        require_count(self.n_spare, "n_spare", least=0)
-        if self.level is not None:
-            require_count(self.level, "level")
         y = blank_as_missing(pd.Series([None] * len(rows)) if rows.y is None else rows.y)
         self._ancestors = ancestors_at(self.level, self.tree)
         corpus = self._with_labels(self._learn_vocabulary(rows), self._at_level(y))
@@ -88,14 +81,10 @@ class PathClassifier(TopicTree, TopicClassifier):
         lent = data.labelled_sources(self._target)
         return ~lent | lent.all()
 
-    def _structure(self, data: Any) -> Structure:
-        # Every chain gets the same start, so that a spare leaf means the same in all.
-        return replace(super()._structure(data), start=lambda _: self._start(data))
-
     def _by_path(self, corpus: PlacedCorpus, values: Values) -> np.ndarray:
         grown = self._grown
         weights = grown.passes.T[corpus.node] * values["weights"]
-        counts = self._evened(corpus.counts)
+        counts = self._evened(corpus).counts
         return path_posterior(values["theta"], weights, values["phi"], grown.paths, counts)
 
     def _by_node(self, corpus: PlacedCorpus, values: Values) -> np.ndarray:
@@ -128,7 +117,7 @@ class PathClassifier(TopicTree, TopicClassifier):
         self._path_shares = pd.DataFrame(by_path).groupby(fitted.domain).mean()
         if self._classifies:
             classes = by_path[~fitted.labelled] @ self._grown.path_classes(self.classes_)
-            self._bridged = self._evened(fitted.counts[~fitted.labelled]).T @ classes
+            self._bridged = self._evened(fitted[~fitted.labelled]).counts.T @ classes
         super()._learn_from_weights(data, theta)
 
     def _unlabelled_table(self, evened: Corpus, theta: np.ndarray) -> np.ndarray:
@@ -140,17 +129,10 @@ class PathClassifier(TopicTree, TopicClassifier):
 
     def _more_tables(self, target: int | None) -> dict[str, pd.DataFrame]:
         ends, shares = self._grown.ends, self._path_shares
-        table = pd.DataFrame(
-            {
-                "share of documents": shares.loc[target]
-                if target in shares.index
-                else shares.mean(),
-                "new": self._grown.spare[ends],
-                "top words": self.top_words(5)
-                .iloc[ends]
-                .astype(str)
-                .agg(" ".join, axis=1)
-                .tolist(),
-            }
-        ).set_axis(self.tree_.nodes[ends].rename("path"))
+        columns = {
+            "share of documents": shares.loc[target] if target in shares.index else shares.mean(),
+            "new": self._grown.spare[ends],
+            "top words": joined(self.top_words(5)).to_numpy()[ends],
+        }
+        table = pd.DataFrame(columns).set_axis(self.tree_.nodes[ends].rename("path"))
         return {"Paths": table.sort_values("share of documents", ascending=False, kind="stable")}

@@ -11,11 +11,12 @@ from scipy import sparse
 from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.text.corpus import Corpus
 from bayes_transfer.estimators.text.scoring.word_scores import (
-    WordScores,
     class_table,
     log_frequencies,
+    scores_by,
     telling_words,
 )
+from bayes_transfer.estimators.text.topic_report import joined
 from bayes_transfer.inference.checks import require_count
 from bayes_transfer.inference.limits import require_memory
 
@@ -83,8 +84,7 @@ def table_by_vote(corpus: Corpus, spread: np.ndarray) -> np.ndarray:
     if not len(unlabelled):
         return spread
     direct, passed_on = (
-        WordScores.of_table(table, unlabelled.counts)(unlabelled.counts)
-        for table in (class_table(corpus, n_classes), spread)
+        scores_by(table, unlabelled.counts) for table in (class_table(corpus, n_classes), spread)
     )
     # Pairs rank the documents but cannot tell how common each class is, so naive Bayes says that.
     passed_on += direct.mean(axis=0) - passed_on.mean(axis=0)
@@ -95,5 +95,5 @@ def table_by_vote(corpus: Corpus, spread: np.ndarray) -> np.ndarray:
 
 def pivot_table(phi: np.ndarray, pivots: np.ndarray) -> pd.DataFrame:
     """The pivots that most set each topic apart from the others."""
-    words = [" ".join(map(str, each)) for each in pivots[telling_words(phi, 6)]]
-    return pd.DataFrame({"pivots": words}).rename_axis("topic")
+    words = pd.DataFrame(pivots[telling_words(phi, 6)]).rename_axis("topic")
+    return joined(words).to_frame("pivots")

@@ -1,18 +1,27 @@
 """What labelled, or failing that unlabelled, target documents say about each source."""
 
+from collections.abc import Callable, Hashable, Iterator
+
 import numpy as np
 import pandas as pd
 from scipy import sparse, stats
-from scipy.special import entr, log_softmax, logsumexp, softmax
+from scipy.special import entr, logsumexp, softmax
 
 from bayes_transfer.blocks.distances import jensen_shannon_divergence
+from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.text.corpus import Corpus
-from bayes_transfer.estimators.text.scoring.word_scores import WordScores, class_table
+from bayes_transfer.estimators.text.scoring.word_scores import WordScores, class_table, scores_by
 
 # Equally likely slopes on scores of unit size: quantiles of a half-normal.
 _SLOPES = stats.halfnorm(scale=3).ppf((np.arange(12) + 0.5) / 12)
 _OFFSET_STEPS = 20
+_CELLS_AT_ONCE = 10_000
 _WORDS_SHOWN = 10
+# Each source alone is judged on this many documents, or the cost would be sources × documents.
+_MOST_JUDGED = 1000
+
+# From documents to the words × classes table that they give.
+type TableOf = Callable[[Corpus], np.ndarray]
 
 
 def log_bayes_factor(scores: np.ndarray, labels: np.ndarray) -> float:
@@ -23,33 +32,63 @@ def log_bayes_factor(scores: np.ndarray, labels: np.ndarray) -> float:
     classes, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     if len(classes) < 2:
         return 0.0
-    centred = scores[:, classes] - scores[:, classes].mean(axis=0)
-    logits = np.concatenate([[0], _SLOPES, -_SLOPES])[:, None, None] * centred
-    for _ in range(_OFFSET_STEPS):
-        logits += np.log(sizes / softmax(logits, axis=2).sum(axis=1, keepdims=True))
-    fits = log_softmax(logits, axis=2)[:, np.arange(len(labels)), labels].sum(axis=1)
+    centred = (scores[:, classes] - scores[:, classes].mean(axis=0)).T.copy()
+    slopes = np.concatenate([[0], _SLOPES, -_SLOPES])
+    batches = np.array_split(slopes, len(slopes) if centred.size > _CELLS_AT_ONCE else 1)
+    fits = np.concatenate([_fits(each[:, None, None] * centred, labels, sizes) for each in batches])
     follows, opposes = logsumexp(fits[1:].reshape(2, -1), axis=1) - np.log(len(_SLOPES))
     return float(follows - np.logaddexp(fits[0], opposes) + np.log(2))
 
 
-def scores_from(source: Corpus, target: Corpus, n_classes: int) -> np.ndarray:
-    """The target documents' scores under the source's labels alone."""
-    if not len(target):
-        return np.zeros((0, n_classes))
-    return WordScores.of_table(class_table(source, n_classes), target.counts)(target.counts)
+def _fits(logits: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The labels' log likelihood under slopes × classes × documents logits and their best offsets.
+
+    Offsets multiply the odds, so the classes can be scaled to their sizes with one exponential.
+    """
+    logits -= logits.max(axis=1, keepdims=True)
+    odds, factors = np.exp(logits), np.ones((len(logits), len(sizes)))
+    for _ in range(_OFFSET_STEPS):
+        factors = sizes / (odds @ (1 / (factors[:, None] @ odds)).swapaxes(1, 2))[..., 0]
+    of_labels = logits[:, labels, np.arange(len(labels))].sum(axis=1) + np.log(factors) @ sizes
+    return of_labels - np.log(factors[:, None] @ odds).sum(axis=(1, 2))
 
 
-def likeness(source: Corpus, target: Corpus, n_classes: int) -> dict[str, float]:
-    """How far apart their word frequencies are, and how cleanly the source splits the target."""
-    words = [each.counts.sum(axis=0).A1 for each in (source, target)]
-    if not all(each.any() for each in words):
-        return {"distance": np.nan, "separation": np.nan}
-    proba = softmax(np.median(_SLOPES) * scores_from(source, target, n_classes), axis=1)
-    information = entr(proba.mean(axis=0)).sum() - entr(proba).sum(axis=1).mean()
-    return {
-        "distance": float(jensen_shannon_divergence(*(each / each.sum() for each in words))),
-        "separation": float(information / np.log(n_classes)),
+def by_source(sources: Corpus, own: Corpus, table_of: TableOf, names: pd.Index) -> pd.Series:
+    """Each source's `log_bayes_factor` on the target's `own` labelled documents."""
+    own = _thinned(own)
+    found = {
+        name: log_bayes_factor(scores_by(table_of(source), own.counts), own.labels)
+        if len(own)
+        else 0
+        for name, source in _each(sources, names)
     }
+    return pd.Series(found, dtype=float)
+
+
+def likeness(sources: Corpus, target: Corpus, n_classes: int, names: pd.Index) -> pd.DataFrame:
+    """How far each source's words are from the target's, and how cleanly it splits the target."""
+    own, judged, found = target.counts.sum(axis=0).A1, _thinned(target).counts, {}
+    for name, source in _each(sources, names):
+        table = class_table(source, n_classes)
+        if not (own.any() and table.any()):
+            found[name] = np.nan, np.nan
+            continue
+        distance = jensen_shannon_divergence(table.sum(axis=1) / table.sum(), own / own.sum())
+        proba = softmax(np.median(_SLOPES) * scores_by(table, judged), axis=1)
+        information = entr(proba.mean(axis=0)).sum() - entr(proba).sum(axis=1).mean()
+        found[name] = float(distance), information / np.log(n_classes)
+    return pd.DataFrame(found.values(), list(found), ["distance", "separation"])
+
+
+def _each(sources: Corpus, names: pd.Index) -> Iterator[tuple[Hashable, Corpus]]:
+    listed = names.tolist()
+    return ((listed[d], sources[rows]) for d, rows in rows_by_domain(sources.domain).items())
+
+
+def _thinned(corpus: Corpus) -> Corpus:
+    """At most `_MOST_JUDGED` documents, with the classes in the same proportions."""
+    order = np.argsort(corpus.labels, kind="stable")
+    return corpus[order[:: 1 + (len(order) - 1) // _MOST_JUDGED or 1]]
 
 
 def new_words(

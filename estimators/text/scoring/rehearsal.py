@@ -4,8 +4,7 @@ Such a model scores a document as naive Bayes does, and is as overconfident. Its
 multiplied by a sharpness, which only rows that the fit has not seen can judge.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -13,8 +12,8 @@ from scipy.special import logsumexp
 
 from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.text.corpus import Corpus
-from bayes_transfer.estimators.text.scoring.evidence import log_bayes_factor
-from bayes_transfer.estimators.text.scoring.word_scores import WordScores, class_table
+from bayes_transfer.estimators.text.scoring.evidence import by_source, log_bayes_factor
+from bayes_transfer.estimators.text.scoring.word_scores import WordScores, class_table, scores_by
 from bayes_transfer.estimators.verdict import Evidence
 
 _GROUPS_OF_CLASSES = 3
@@ -37,25 +36,20 @@ def sharpness(refit: Refit, data: Corpus, n_examples: float, rng: np.random.Gene
 
 
 def evidence(
-    refit: Refit, data: Corpus, shares: np.ndarray, target: int, names: Sequence[Any]
+    refit: Refit, data: Corpus, shares: np.ndarray, target: int, names: pd.Index
 ) -> Evidence:
     """Whether the target's classes use the words of the sources' classes with their attributes."""
     own, sources = data[data.domain == target], data[data.domain != target]
 
-    def follows(source: Corpus) -> float:
-        if not len(own):
-            return 0.0
-        table = class_table(source, len(shares)) @ shares @ shares.T
-        return log_bayes_factor(WordScores.of_table(table, own.counts)(own.counts), own.labels)
+    def table_of(source: Corpus) -> np.ndarray:
+        return class_table(source, len(shares)) @ shares @ shares.T
 
-    by_source = {
-        names[d]: follows(sources[rows]) for d, rows in rows_by_domain(sources.domain).items()
-    }
+    overall = log_bayes_factor(scores_by(table_of(sources), own.counts), own.labels)
     gains = np.empty(0)
-    if by_source and len(np.unique(own.labels)) > 1:
+    if len(sources) and len(np.unique(own.labels)) > 1:
         with_sources = _held_out(refit, data, data.domain == target)
         gains = with_sources - _held_out(refit, own, np.ones(len(own), dtype=bool))
-    return Evidence(len(own), follows(sources), pd.Series(by_source, dtype=float), gains)
+    return Evidence(len(own), overall, by_source(sources, own, table_of, names), gains)
 
 
 def _held_out(refit: Refit, data: Corpus, is_own: np.ndarray) -> np.ndarray:
@@ -72,8 +66,12 @@ def _held_out(refit: Refit, data: Corpus, is_own: np.ndarray) -> np.ndarray:
 
 def _log_scores(scores: np.ndarray, labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Sharpnesses × rows: each label's log probability among these classes."""
-    margins = scores[:, classes] - scores[np.arange(len(labels)), labels, None]
-    return -np.array([logsumexp(each * margins, axis=1) for each in _SHARPNESS])
+    margins = scores[:, classes].T - scores[np.arange(len(labels)), labels]
+    worst = margins.max(axis=0)
+    margins -= worst
+    return -np.array(
+        [each * worst + np.log(np.exp(each * margins).sum(axis=0)) for each in _SHARPNESS]
+    )
 
 
 def _rank_in_class(labels: np.ndarray) -> np.ndarray:
