@@ -36,7 +36,14 @@ def _objects(shape: list[int], items: list[Any]) -> np.ndarray:
     return np.fromiter(items, dtype=object, count=len(items)).reshape(shape)
 
 
-def _frame(index: pd.Index, names: pd.Index, columns: list[Any]) -> pd.DataFrame:
+def _columns(frame: pd.DataFrame) -> Any:
+    """A table of floats may have a column for every word, so it is stored as one array."""
+    if set(frame.dtypes) == {np.dtype(float)}:
+        return frame.to_numpy().T
+    return [each.reset_index(drop=True) for _, each in frame.items()]
+
+
+def _frame(index: pd.Index, names: pd.Index, columns: Any) -> pd.DataFrame:
     return (
         pd.DataFrame(dict(enumerate(columns)), index=range(len(index)))
         .set_axis(names, axis=1)
@@ -92,7 +99,7 @@ _KINDS = {
     ),
     "frame": _Kind(
         pd.DataFrame,
-        lambda it: (it.index, it.columns, [each.reset_index(drop=True) for _, each in it.items()]),
+        lambda it: (it.index, it.columns, _columns(it)),
         _frame,
     ),
     "dataset": _Kind(
