@@ -104,34 +104,36 @@ def condition(loadings: np.ndarray, noise: np.ndarray, centred: np.ndarray) -> C
 def _condition(whitened: Any, gram: Any, noise: Any, rows: Any) -> Any:
     """`whitened` is Wᵀ / √noise. A row's M leaves out the features that it lacks."""
     n_features, n_factors = whitened.shape
-    log_density, variance = np.empty(len(rows)), np.zeros(rows.shape)
-    scores, projected = np.zeros((len(rows), n_factors)), np.empty(n_factors)
-    sd, constant = np.sqrt(noise), _LOG_TWO_PI + np.log(noise)
-    complete = gram.copy()
-    complete_log_det = invert_plus_identity(complete)
+    weight, constant = noise**-0.5, _LOG_TWO_PI + np.log(noise)
+    cells, log_density = np.zeros(rows.shape), np.empty(len(rows))
+    has_gaps, variance = np.zeros(len(rows), np.bool_), np.zeros(rows.shape)
     for i in range(len(rows)):
-        gaps = np.flatnonzero(np.isnan(rows[i]))
-        M, deviance = complete, complete_log_det
-        if len(gaps):
-            M = gram.copy()
+        deviance = 0.0
+        for j in range(n_features):
+            if np.isnan(rows[i, j]):
+                has_gaps[i] = True
+            else:
+                cells[i, j] = rows[i, j] * weight[j]
+                deviance += constant[j] + cells[i, j] ** 2
+        log_density[i] = -deviance / 2
+    M, projected = gram.copy(), cells @ whitened
+    complete_log_det = invert_plus_identity(M)
+    scores = projected @ M
+    for i in range(len(rows)):
+        log_det, explained = complete_log_det, 0.0
+        if has_gaps[i]:
+            M, gaps = gram.copy(), np.flatnonzero(np.isnan(rows[i]))
             for gap in gaps:
                 for k in range(n_factors):
                     for m in range(n_factors):
                         M[k, m] -= whitened[gap, k] * whitened[gap, m]
-            deviance = invert_plus_identity(M)
-        projected[:] = 0.0
-        for j in range(n_features):
-            cell = rows[i, j] / sd[j]
-            if np.isnan(cell):
-                variance[i, j] = noise[j] * (1 + _quadratic(M, whitened[j]))
-                continue
-            deviance += constant[j] + cell * cell
-            for k in range(n_factors):
-                projected[k] += cell * whitened[j, k]
+            log_det = invert_plus_identity(M)
+            np.dot(M, projected[i], scores[i])
+            for gap in gaps:
+                variance[i, gap] = noise[gap] * (1 + _quadratic(M, whitened[gap]))
         for k in range(n_factors):
-            for m in range(n_factors):
-                scores[i, m] += M[k, m] * projected[k]
-        log_density[i] = (_quadratic(M, projected) - deviance) / 2
+            explained += scores[i, k] * projected[i, k]
+        log_density[i] += (explained - log_det) / 2
     return log_density, scores, variance
 
 

@@ -14,17 +14,6 @@ def class_names(n_classes: int) -> list[str]:
     return [f"class {number + 1:02}" for number in range(n_classes)]
 
 
-def blend(
-    shared: np.ndarray, unrelated: np.ndarray, relatedness: float, *, own: Any = slice(None)
-) -> np.ndarray:
-    """`shared`, with its entries `own` mixed with `unrelated` ones of the same variance."""
-    if not -1 <= relatedness <= 1:
-        raise ValueError(f"relatedness must lie between -1 and 1, not {relatedness!r}.")
-    blended = shared.copy()
-    blended[own] = relatedness * shared[own] + np.sqrt(1 - relatedness**2) * unrelated[own]
-    return blended
-
-
 def simulated_classes(
     x: np.ndarray,
     n_new: int,

@@ -3,19 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bayes_transfer.datasets.split import TransferSplit
 
 N_TEST = 200
-
-
-def blended(source: np.ndarray, relatedness: float, rng: np.random.Generator) -> np.ndarray:
-    """The target's version of standard normal parameters, with this correlation to the source's."""
-    if not -1 <= relatedness <= 1:
-        raise ValueError(f"relatedness must lie between -1 and 1, not {relatedness!r}.")
-    return relatedness * source + np.sqrt(1 - relatedness**2) * rng.normal(size=source.shape)
 
 
 def views_split(

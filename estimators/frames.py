@@ -122,7 +122,7 @@ def as_numbers(values: pd.Series, what: str) -> np.ndarray:
     except ValueError as error:
         raise ValueError(f"{what} must hold numbers: {error}.") from None
     if np.isinf(floats).any():
-        first = np.flatnonzero(np.isinf(floats))[0]
+        first = values.index[np.isinf(floats).argmax()]
         raise ValueError(
             f"{what} contains infinity, first at position {first}. Make it finite or missing."
         )

@@ -28,7 +28,7 @@ class MeasurementTable:
         if X.shape[1] > most:
             raise ValueError(
                 f"X has {X.shape[1]:,} columns; the limit for this model is {most:,}. "
-                "Keep those that vary most."
+                "Keep those that vary most, or reduce them as with sklearn.decomposition.PCA."
             )
         schema = Schema.learn(dense(X))
         if not schema.columns:
@@ -44,8 +44,10 @@ class MeasurementTable:
     def names(self) -> pd.Index:
         return pd.Index([each.name for each in self.columns], name="feature", tupleize_cols=False)
 
-    def read(self, X: Table) -> np.ndarray:
-        """Rows × features, NaN where missing."""
+    def read(self, X: Table, rows: np.ndarray | None = None) -> np.ndarray:
+        """Rows × features, NaN where missing. `rows` picks some by position."""
+        if rows is not None:
+            X = X.iloc[rows] if is_frame(X) else dense(X[rows]).set_axis(rows)
         frame = dense(X)
         return np.column_stack([each.numbers(frame) for each in self.columns])
 

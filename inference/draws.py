@@ -11,6 +11,9 @@ import xarray as xr
 
 from bayes_transfer.inference.limits import require_memory
 
+# A model's variables by name: one draw of each, or many along a first axis.
+type Values = dict[str, np.ndarray]
+
 
 @dataclass(frozen=True)
 class Draws:
@@ -63,12 +66,12 @@ def flat_draws(variable: xr.DataArray, at_most: int | None = None) -> np.ndarray
     return values[np.arange(at_most) * len(values) // at_most]
 
 
-def flat_values(draws: xr.Dataset, at_most: int | None = None) -> dict[str, np.ndarray]:
+def flat_values(draws: xr.Dataset, at_most: int | None = None) -> Values:
     """`flat_draws` of every variable, by name."""
     return {str(name): flat_draws(variable, at_most) for name, variable in draws.items()}
 
 
-def each_draw(draws: xr.Dataset, at_most: int | None = None) -> Iterator[dict[str, np.ndarray]]:
+def each_draw(draws: xr.Dataset, at_most: int | None = None) -> Iterator[Values]:
     """One float64 value of every variable at a time, evenly thinned to `at_most` draws."""
     stacks = flat_values(draws, at_most)
     for values in zip(*stacks.values(), strict=True):
@@ -76,7 +79,7 @@ def each_draw(draws: xr.Dataset, at_most: int | None = None) -> Iterator[dict[st
 
 
 def for_each_draw(
-    draws: xr.Dataset, answer: Callable[[dict[str, np.ndarray]], np.ndarray], size: float = 0
+    draws: xr.Dataset, answer: Callable[[Values], np.ndarray], size: float = 0
 ) -> np.ndarray:
     """Every draw's answer, as chain × draw × ...; `size` is one answer's, if it may be large."""
     shape = draws.sizes["chain"], draws.sizes["draw"]

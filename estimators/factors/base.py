@@ -22,7 +22,7 @@ from bayes_transfer.inference.draws import flat_draws
 from bayes_transfer.inference.settings import Settings
 
 PREDICTION_DRAWS = 400
-_ROWS_PER_BATCH = 5000
+_CELLS_PER_BATCH = 100_000
 
 
 class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MeasurementModel):
@@ -43,11 +43,11 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Measurement
 
     def transform(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """Factor scores. A row is about its domain's mean plus its scores times `components_`."""
-        values, batches = self._predictive(self._new_rows(X, None, domains))
-        scores = np.empty((len(values), len(self._factor_sd)))
-        for rows, draws in batches:
-            scores[rows] = draws.scores(values[rows])
-        return scores / self._factor_sd
+        given = self._new_rows(X, None, domains)
+        scores = np.empty((len(given), len(self._factor_sd)))
+        for rows, values, draws in self._batches(given):
+            scores[rows] = draws.scores(values) / self._factor_sd
+        return scores
 
     def fit_transform(self, X: Any, y: Any = None, *, domains: Any = None) -> np.ndarray:
         """Fit, and return the factor scores of the same rows."""
@@ -59,21 +59,20 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Measurement
         With `return_std`, also each measurement's predictive sd, which is 0 where it was observed.
         """
         given = self._new_rows(X, None, domains)
-        values, batches = self._predictive(given)
-        sd = np.empty_like(values)
-        for rows, draws in batches:
-            values[rows], sd[rows] = draws.fill(values[rows])
-        filled = self._table.filled(X, given.X, values)
+        means, sd = (np.empty((len(given), len(self._table.columns))) for _ in range(2))
+        for rows, values, draws in self._batches(given):
+            means[rows], sd[rows] = draws.fill(values)
+        filled = self._table.filled(X, given.X, means)
         if not return_std:
             return filled
         return filled, pd.DataFrame(sd, filled.index, self._table.names) if is_frame(X) else sd
 
     def log_density(self, X: Any, y: Any = None, *, domains: Any = None) -> np.ndarray:
         """The log predictive density of each row's observed cells, in the user's units."""
-        values, batches = self._predictive(self._new_rows(X, None, domains))
-        densities = np.empty(len(values))
-        for rows, draws in batches:
-            densities[rows] = draws.log_density(values[rows])
+        given = self._new_rows(X, None, domains)
+        densities = np.empty(len(given))
+        for rows, values, draws in self._batches(given):
+            densities[rows] = draws.log_density(values)
         return densities
 
     def score(self, X: Any, y: Any = None, *, domains: Any = None) -> float:
@@ -133,15 +132,12 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Measurement
             tuple(notes),
         )
 
-    def _predictive(
-        self, rows: Rows
-    ) -> tuple[np.ndarray, Iterator[tuple[np.ndarray, FactorDraws]]]:
-        """The rows as numbers, and batches of their positions with their domain's Gaussians."""
-        return self._table.read(rows.X), (
-            (positions[batch], draws)
-            for positions, draws in self._gaussians(rows.domain, self._posterior, PREDICTION_DRAWS)
-            for batch in gen_batches(len(positions), _ROWS_PER_BATCH)
-        )
+    def _batches(self, given: Rows) -> Iterator[tuple[np.ndarray, np.ndarray, FactorDraws]]:
+        """The positions and numbers of some rows of one domain, with its Gaussians."""
+        size = max(1000, _CELLS_PER_BATCH // len(self._table.columns))
+        for rows, draws in self._gaussians(given.domain, self._posterior, PREDICTION_DRAWS):
+            for batch in gen_batches(len(rows), size):
+                yield rows[batch], self._table.read(given.X, rows[batch]), draws
 
     @property
     def _posterior(self) -> xr.Dataset:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import logsumexp
 
 from bayes_transfer.blocks.low_rank_gaussian import Conditional, condition
 from bayes_transfer.blocks.masked_factors import condition_masked
 from bayes_transfer.estimators.factors.moments import Units
+from bayes_transfer.inference.draws import log_mean_exp
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class FactorDraws:
         return np.array([given.log_density for _, _, given in self._conditioned(values)])
 
     def log_density(self, values: np.ndarray) -> np.ndarray:
-        return logsumexp(self.log_likelihood(values), axis=0) - np.log(len(self.mean))
+        return log_mean_exp(given.log_density for _, _, given in self._conditioned(values))
 
     def scores(self, values: np.ndarray) -> np.ndarray:
         """Rows × factors: the expected multiples of `direction`."""
@@ -72,9 +72,7 @@ class FactorDraws:
         origin = self.mean.mean(axis=0)
         total, squares = np.zeros((2, len(cells)))
         for draw, scores, given in self._conditioned(values[incomplete]):
-            guess = (scores @ self.direction[draw]).take(cells) + (self.mean[draw] - origin)[
-                feature
-            ]
+            guess = (scores @ self.direction[draw] + (self.mean[draw] - origin)).take(cells)
             total += guess
             squares += guess**2 + given.variance.take(cells)
         average = total / len(self.mean)

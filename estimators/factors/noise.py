@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import xarray as xr
 
-from bayes_transfer.inference.draws import flat_draws
+from bayes_transfer.inference.draws import Values
 
 LEVEL_SPREAD = 0.05
 # Columns that copy one another would otherwise have no noise and an unbounded likelihood.
@@ -47,17 +46,11 @@ def noise_start(
     }
 
 
-def new_level(n_draws: int, rng: np.random.Generator) -> np.ndarray:
-    """The level of a domain that was not in the model."""
-    return LEVEL_SPREAD * rng.standard_t(3, (n_draws, 1))
-
-
-def new_noise(draws: xr.Dataset, level: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Its noise, for as many of the `draws` as it has levels."""
-    feature_noise, levels, noise = (
-        flat_draws(draws[name], len(level)) for name in ("feature_noise", "noise_level", "noise")
-    )
-    noise_spread = np.std(np.log(noise / feature_noise[:, None]) - levels[:, :, None])
+def new_noise(draws: Values, rng: np.random.Generator) -> np.ndarray:
+    """For each of the `draws`, the noise of a domain that was not in the model."""
+    feature_noise, levels = draws["feature_noise"], draws["noise_level"]
+    noise_spread = np.std(np.log(draws["noise"] / feature_noise[:, None]) - levels[:, :, None])
+    level = LEVEL_SPREAD * rng.standard_t(3, (len(levels), 1))
     return rng.lognormal(np.log(feature_noise) + level, noise_spread)
 
 

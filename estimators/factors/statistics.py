@@ -17,6 +17,7 @@ from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.measurements import MeasurementTable
 from bayes_transfer.estimators.updating import Updatable
 from bayes_transfer.inference.checks import require_count
+from bayes_transfer.inference.draws import Values, flat_values
 from bayes_transfer.inference.limits import require_memory
 
 
@@ -39,7 +40,7 @@ class MeasurementModel(Updatable):
     labels_needed = "none"
 
     def _domain_draws(
-        self, draws: xr.Dataset, domain: int, count: float, mean: np.ndarray, at_most: int | None
+        self, draws: Values, domain: int, count: float, mean: np.ndarray
     ) -> FactorDraws:
         """A domain's standardised Gaussians, given its rows' count and mean. It may be new."""
         raise NotImplementedError
@@ -84,10 +85,11 @@ class MeasurementModel(Updatable):
     ) -> Iterator[tuple[np.ndarray, FactorDraws]]:
         """The positions of each domain's rows, with its Gaussians in the user's units."""
         count, mean = self._moments.count, self._units.standard_means(self._moments)
+        flat = flat_values(draws, at_most)
         for position, rows in rows_by_domain(domain).items():
             seen = not prior and position < len(count)
             n, average = (count[position], mean[position]) if seen else (0, np.zeros_like(mean[0]))
-            gaussians = self._domain_draws(draws, position, n, average, at_most)
+            gaussians = self._domain_draws(flat, position, n, average)
             if not prior:
                 # Columns are centred on the mean of all rows, which is itself only so certain.
                 doubt = np.maximum(gaussians.mean_doubt, 1 / count.sum())

@@ -1,7 +1,7 @@
 """The base of classifiers of numeric vectors whose target has new or rare classes."""
 
 import warnings
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable
 from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar
@@ -19,15 +19,12 @@ from bayes_transfer.estimators.report import CANNOT_TELL, TransferReport
 from bayes_transfer.estimators.vectors import report
 from bayes_transfer.estimators.vectors.data import ClassBasis, ClassSummary, Encoded, Vectors
 from bayes_transfer.estimators.vectors.trials import Trial, hedged
+from bayes_transfer.estimators.verdict import ASK_FOR_ONE
 from bayes_transfer.inference.checks import require_one_of, require_positive
-from bayes_transfer.inference.draws import each_draw, for_each_draw
+from bayes_transfer.inference.draws import Values, each_draw, for_each_draw, log_mean_exp
 
 MAX_FEATURES = 1000
 PREDICTION_DRAWS = 100
-_BLOCK_CELLS = 500_000
-
-# One value of each of a model's variables, by name.
-type Draw = dict[str, np.ndarray]
 
 
 class VectorClassifier(Classifier):
@@ -60,12 +57,12 @@ class VectorClassifier(Classifier):
     def _basis(self, rows: Vectors) -> ClassBasis:
         raise NotImplementedError
 
-    def _guess(self, data: Encoded) -> Draw:
+    def _guess(self, data: Encoded) -> Values:
         """A quick point estimate of what `_log_scores` needs, for trials and start values."""
         raise NotImplementedError
 
     def _log_scores(
-        self, summary: ClassSummary, draw: Draw, x: np.ndarray, classes: np.ndarray
+        self, summary: ClassSummary, draw: Values, x: np.ndarray, classes: np.ndarray
     ) -> np.ndarray:
         """Rows × `classes`, under equal class priors. `x` is in the summary's basis."""
         raise NotImplementedError
@@ -77,13 +74,8 @@ class VectorClassifier(Classifier):
     # Fitting.
 
     def _encode(self, rows: Rows) -> Encoded:
-        if rows.X.shape[1] > MAX_FEATURES:
-            raise ValueError(
-                f"X has {rows.X.shape[1]:,} columns; the limit is {MAX_FEATURES:,}. Reduce them "
-                "first, as with sklearn.decomposition.PCA."
-            )
         label = self._learn_classes(rows.y)
-        self._table = MeasurementTable.learn(rows.X)
+        self._table = MeasurementTable.learn(rows.X, MAX_FEATURES)
         vectors = Vectors(self._read(rows.X), label, rows.domain, np.ones(len(rows)))[label >= 0]
         if not len(vectors) or not np.ptp(vectors.x, axis=0).any():
             raise ValueError("No column of X varies among the labelled rows.")
@@ -130,8 +122,7 @@ class VectorClassifier(Classifier):
         if rows.y is not None:
             self._warn_of_excluded(self._class_positions(rows.y), log_proba)
         classes = np.flatnonzero(np.isfinite(log_proba).any(axis=0))
-        for block in self._blocks(len(x)):
-            log_proba[block, classes] += self._mean_scores(x[block], classes) / self.temperature_
+        log_proba[:, classes] += self._mean_scores(x, classes) / self.temperature_
         log_proba = log_softmax(log_proba, axis=1)
         return hedged(log_proba) if self.temperature == "auto" else log_proba
 
@@ -139,20 +130,13 @@ class VectorClassifier(Classifier):
         excluded = label[(label >= 0) & np.isinf(log_prior[np.arange(len(label)), label])]
         if len(excluded):
             warnings.warn(
-                f"{len(excluded):,} rows are of classes that do not compete for them, such as "
+                "Some rows are of classes that do not compete for them, such as "
                 f"{self.classes_.tolist()[excluded[0]]!r}. Set candidates='all' to include those.",
-                stacklevel=4,
+                stacklevel=2,
             )
 
     def _mean_scores(self, x: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        total = np.full((len(x), len(classes)), -np.inf)
-        for draw in self._draws:
-            np.logaddexp(total, self._log_scores(self._summary, draw, x, classes), out=total)
-        return total
-
-    def _blocks(self, n_rows: int) -> Iterator[slice]:
-        step = max(1, _BLOCK_CELLS // max(self._summary.mean.shape))
-        return (slice(first, first + step) for first in range(0, n_rows, step))
+        return log_mean_exp(self._log_scores(self._summary, at, x, classes) for at in self._draws)
 
     def _log_class_priors(self) -> np.ndarray:
         require_one_of(self.class_prior, "class_prior", ("equal", "observed"))
@@ -161,7 +145,7 @@ class VectorClassifier(Classifier):
         return np.where(mask, frequency, -np.inf)
 
     @cached_property
-    def _draws(self) -> list[Draw]:
+    def _draws(self) -> list[Values]:
         return list(each_draw(self.idata_["posterior"].to_dataset(), PREDICTION_DRAWS))
 
     # Trials, and the report that rests on them.
@@ -187,14 +171,14 @@ class VectorClassifier(Classifier):
     def _report(self, target: int | None) -> TransferReport:
         rows, names = self._training_data("A new report").rows, self.domains_.tolist()
         if target is None:
-            found = TransferReport(None, report.NO_TARGET)
+            found = TransferReport(None, f"Each domain borrows from the others. {ASK_FOR_ONE}")
         else:
             sources = {names[each]: each for each in np.unique(rows.domain) if each != target}
             trial = self._target_trial(rows, target)
-            found = report.judged(
+            evidence = report.evidence(
                 trial, self._quick_fit, self.temperature_, target, sources, self._rng()
             )
-            found = replace(found, target=names[target])
+            found = report.judged(names[target], evidence, target in rows.domain)
         notes = [*found.notes, *self._notes()]
         if found.verdict == CANNOT_TELL:
             notes += report.rehearsed(*self._rehearsal(rows, target), self._quick_fit)
@@ -207,7 +191,7 @@ class VectorClassifier(Classifier):
 
     # ArviZ's groups. The observations are the labels.
 
-    def _label_log_likelihood(self, data: Encoded, draw: Draw) -> np.ndarray:
+    def _label_log_likelihood(self, data: Encoded, draw: Values) -> np.ndarray:
         """Rows × classes: each row's log likelihood if it had that label."""
         raise NotImplementedError
 
@@ -219,7 +203,7 @@ class VectorClassifier(Classifier):
         return for_each_draw(draws, lambda draw: self._label_log_likelihood(data, draw)[own])
 
     def _replicate(self, data: Encoded, draws: xr.Dataset, rng: np.random.Generator) -> np.ndarray:
-        def labels(draw: Draw) -> np.ndarray:
+        def labels(draw: Values) -> np.ndarray:
             scores = self._label_log_likelihood(data, draw)
             return np.argmax(scores + rng.gumbel(size=scores.shape), axis=1)
 

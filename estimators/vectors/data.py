@@ -1,6 +1,7 @@
 """Labelled vectors, the basis in which they are modelled, and each class's statistics there."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -109,7 +110,7 @@ class Encoded:
     rows: Vectors
     summary: ClassSummary
 
-    @property
+    @cached_property
     def x(self) -> np.ndarray:
         return self.summary.basis(self.rows.x)
 

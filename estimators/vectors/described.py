@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from bayes_transfer.estimators.attributes import attribute_table, plot_attributes, require_binary
 from bayes_transfer.estimators.frames import as_table
 from bayes_transfer.estimators.identifiers import blank_as_missing
-from bayes_transfer.estimators.vectors.base import Draw
 from bayes_transfer.estimators.vectors.data import ClassSummary
 from bayes_transfer.estimators.vectors.linear import LinearVectorClassifier
+from bayes_transfer.inference.draws import Values
 
 # So much of an attribute's probability is its frequency, lest one attribute veto a class.
 DOUBT = 0.02
@@ -39,9 +39,10 @@ class DescribedClasses(LinearVectorClassifier):
 
     def transform(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """The probability that each row has each attribute, in the order of `attributes_`."""
-        rows = self._new_rows(X, None, domains)
-        x = self._summary.basis(self._read(rows.X))
-        return np.vstack([self._mean_attributes(x[block]) for block in self._blocks(len(x))])
+        return self._in_blocks(
+            lambda rows: self._mean_attributes(self._summary.basis(self._read(rows.X))),
+            self._new_rows(X, None, domains),
+        )
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the attribute table, `attributes_`."""
@@ -49,7 +50,7 @@ class DescribedClasses(LinearVectorClassifier):
         unseen = self.classes_[self._summary.count == 0]
         return plot_attributes(self.attributes_, ax, unseen=unseen, label="absent (0), present (1)")
 
-    def _attribute_proba(self, summary: ClassSummary, draw: Draw, x: np.ndarray) -> np.ndarray:
+    def _attribute_proba(self, summary: ClassSummary, draw: Values, x: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
     def _learn_classes(self, y: pd.Series | None) -> np.ndarray:
@@ -85,7 +86,7 @@ class DescribedClasses(LinearVectorClassifier):
         return np.log(proba / frequency) @ has + np.log((1 - proba) / (1 - frequency)) @ (1 - has)
 
     def _log_scores(
-        self, summary: ClassSummary, draw: Draw, x: np.ndarray, classes: np.ndarray
+        self, summary: ClassSummary, draw: Values, x: np.ndarray, classes: np.ndarray
     ) -> np.ndarray:
         return self._class_scores(summary, self._attribute_proba(summary, draw, x), classes)
 

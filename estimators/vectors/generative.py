@@ -7,10 +7,11 @@ import numpy as np
 from scipy.special import log_softmax
 
 from bayes_transfer.estimators.frames import is_frame
-from bayes_transfer.estimators.vectors.base import Draw, VectorClassifier
+from bayes_transfer.estimators.vectors.base import VectorClassifier
 from bayes_transfer.estimators.vectors.data import ClassSummary, Encoded, Vectors
 from bayes_transfer.estimators.vectors.trials import first_as_good_as_best
 from bayes_transfer.inference.checks import require_share
+from bayes_transfer.inference.draws import Values
 
 WEIGHTS = (1.0, 0.3, 0.1, 0.03, 0.01, 0.001)
 _FOLDS = 5
@@ -75,7 +76,7 @@ class GenerativeClassifier(VectorClassifier):
         note = f"The sources have the weight {self.source_weight_:g}."
         return [note] if self.source_weight_ < 1 else []
 
-    def _label_log_likelihood(self, data: Encoded, draw: Draw) -> np.ndarray:
+    def _label_log_likelihood(self, data: Encoded, draw: Values) -> np.ndarray:
         # A row must not count among the examples that it is compared with.
         fold, classes = np.arange(len(data.rows)) % _FOLDS, np.arange(len(self.classes_))
         x, scores = data.x, np.empty((len(fold), len(classes)))

@@ -1,5 +1,10 @@
 """Models that hold a weight for each output and coordinate, and whose cost grows with the rows."""
 
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+
 from bayes_transfer.estimators.vectors.base import VectorClassifier
 from bayes_transfer.estimators.vectors.data import ClassBasis, Encoded, Vectors
 from bayes_transfer.inference.checks import require_count
@@ -33,3 +38,7 @@ class LinearVectorClassifier(VectorClassifier):
 
     def _auto_engine(self, data: Encoded) -> Settings:
         return NUTS() if len(data.rows) * self._n_outputs() <= MAX_LOGITS_FOR_NUTS else ADVI()
+
+    def _resimulate(self, data: Encoded, draw: xr.Dataset, rng: np.random.Generator) -> Encoded:
+        # The summary stays, since the basis, the tree and the offsets are part of the design.
+        return replace(data, rows=replace(data.rows, label=self._replicate(data, draw, rng)[0, 0]))

@@ -5,17 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayes_transfer.estimators.held_out import held_out_evidence
+from bayes_transfer.estimators.held_out import held_out_evidence, no_evidence
 from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.estimators.vectors.data import Vectors
 from bayes_transfer.estimators.vectors.trials import QuickFit, Scores, Trial
 from bayes_transfer.estimators.verdict import Evidence, report_evidence
 
 MAX_SOURCES_JUDGED = 10
-NO_TARGET = (
-    "Each domain borrows from the others. For the evidence on one, call "
-    "transfer_report(target=...)."
-)
 _ONE_EXAMPLE = (
     "Each of the target's classes has one example, and holding it out would remove the class. "
     "Label a second random example of each and fit again."
@@ -23,23 +19,12 @@ _ONE_EXAMPLE = (
 _METHOD = "The evidence is from cross-validating a quick point estimate of the model."
 
 
-def judged(
-    trial: Trial,
-    fit: QuickFit,
-    temperature: float,
-    target: int,
-    sources: Mapping[Hashable, int],
-    rng: np.random.Generator,
-) -> TransferReport:
-    """The verdict, gain and ranked sources, from the rows that the trial holds out."""
-    if sources and trial.rounds:
-        evidence = _evidence(trial, fit, temperature, target, sources, rng)
-        return report_evidence(None, evidence, (_METHOD,))
-    none = np.empty(0)
-    found = report_evidence(None, held_out_evidence(0, none, none, dict.fromkeys(sources, none)))
-    if sources and target in trial.rows.domain:
-        return replace(found, summary=_ONE_EXAMPLE)
-    return found
+def judged(target: Hashable, found: Evidence, has_labels: bool) -> TransferReport:
+    """The verdict, gain and ranked sources."""
+    report = report_evidence(target, found, (_METHOD,) if found.n_labelled else ())
+    if has_labels and not found.n_labelled and not report.sources.empty:
+        return replace(report, summary=_ONE_EXAMPLE)
+    return report
 
 
 def rehearsed(trial: Trial, n_examples: int, fit: QuickFit) -> list[str]:
@@ -58,7 +43,7 @@ def rehearsed(trial: Trial, n_examples: int, fit: QuickFit) -> list[str]:
     ]
 
 
-def _evidence(
+def evidence(
     trial: Trial,
     fit: QuickFit,
     temperature: float,
@@ -71,6 +56,8 @@ def _evidence(
     They must beat the best of three rivals: guessing, the target alone, and themselves with their
     columns scrambled, which keeps how noisy and how far apart classes are, and nothing else.
     """
+    if not (sources and trial.rounds):
+        return no_evidence(0, sources)
     rows = trial.rows
     scrambled = Trial(_scrambled(rows, rows.domain != target, rng), trial.rounds)
 

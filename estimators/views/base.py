@@ -1,31 +1,32 @@
 """From a frame whose domains fill different columns to one array per view, and on to classes."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
-from scipy.special import logsumexp
 from sklearn.utils import gen_batches
 
+from bayes_transfer.estimators.arviz_groups import thinned
 from bayes_transfer.estimators.classifier import Classifier
 from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.labelling import spread_over
 from bayes_transfer.estimators.measurements import MAX_FEATURES, dense
 from bayes_transfer.estimators.report import TransferReport
-from bayes_transfer.estimators.verdict import Evidence, report_evidence
-from bayes_transfer.estimators.views.evidence import METHOD, MOST_ROWS, Sample, judge, overview
+from bayes_transfer.estimators.verdict import Evidence, overview, report_evidence
+from bayes_transfer.estimators.views.evidence import METHOD, MOST_ROWS, Sample, judge
 from bayes_transfer.estimators.views.view import View
+from bayes_transfer.inference.draws import Values, flat_values, log_mean_exp
 from bayes_transfer.inference.settings import ADVI, Settings
 from bayes_transfer.inference.structure import Structure
 
 PREDICTION_DRAWS = 200
 NO_VIEW = -1
-_CELLS_PER_BATCH = 2**21
+_CELLS_PER_BATCH = 2**20
 _JUDGED_DOMAINS, _JUDGED_ROWS = 5, 6
 
 
@@ -54,19 +55,15 @@ class ViewClassifier(Classifier):
 
     def transform(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """Each row's expected position in the space that the domains share."""
-        rows, draws = self._new_rows(X, None, domains), self._some_draws()
-        positions = np.zeros((len(rows), self._width))
-        for batch, view, values in self._batches(rows):
-            positions[batch] = self._positions(draws, view, values)
-        return positions
+        return self._in_blocks(self._transformed, self._new_rows(X, None, domains))
 
-    # What a model supplies. `draws` is one chain, and `values` are a view's standardised rows.
+    # What a model supplies. Draws come first, and `values` are a view's standardised rows.
 
-    def _class_log_proba(self, draws: xr.Dataset, view: int, values: np.ndarray) -> np.ndarray:
+    def _class_log_proba(self, draws: Values, view: int, values: np.ndarray) -> np.ndarray:
         """Draws × rows × classes."""
         raise NotImplementedError
 
-    def _positions(self, draws: xr.Dataset, view: int, values: np.ndarray) -> np.ndarray:
+    def _positions(self, draws: Values, view: int, values: np.ndarray) -> np.ndarray:
         """What `transform` returns."""
         raise NotImplementedError
 
@@ -112,7 +109,7 @@ class ViewClassifier(Classifier):
         return ADVI(draws=PREDICTION_DRAWS)
 
     def _learn(self, data: list[ViewRows]) -> None:
-        self._width = self._positions(self._some_draws(), 0, data[0].values[:1]).shape[1]
+        self._width = self._positions(self._draws, 0, data[0].values[:1]).shape[1]
 
     def _structure(self, data: list[ViewRows]) -> Structure:
         return Structure(identified=partial(self._log_odds_of_some_rows, data))
@@ -125,18 +122,23 @@ class ViewClassifier(Classifier):
             for rows in rows_by_domain(each.domain).values()
         ]
         judged = sorted(own_rows, key=lambda each: each[0])[:_JUDGED_DOMAINS]
-        log_proba = np.concatenate([self._by_chain(draws, *each[1:]) for each in judged], axis=2)
+        log_proba = self._by_chain(draws, (each[1:] for each in judged))
         row = np.arange(log_proba.shape[2])
         log_odds = log_proba[..., row, row % len(self.classes_)] - log_proba.mean(axis=-1)
         return xr.Dataset({"log_odds": (("chain", "draw", "row"), log_odds)})
 
     def _log_proba(self, rows: Rows) -> np.ndarray:
         frequencies = (self._class_counts + 1) / (self._class_counts + 1).sum()
-        log_proba, draws = np.tile(np.log(frequencies), (len(rows), 1)), self._some_draws()
+        log_proba = np.tile(np.log(frequencies), (len(rows), 1))
         for batch, view, values in self._batches(rows):
-            by_draw = self._class_log_proba(draws, view, values)
-            log_proba[batch] = logsumexp(by_draw, axis=0) - np.log(len(by_draw))
+            log_proba[batch] = log_mean_exp(self._class_log_proba(self._draws, view, values))
         return log_proba
+
+    def _transformed(self, rows: Rows) -> np.ndarray:
+        positions = np.zeros((len(rows), self._width))
+        for batch, view, values in self._batches(rows):
+            positions[batch] = self._positions(self._draws, view, values)
+        return positions
 
     def _batches(self, rows: Rows) -> Iterator[tuple[np.ndarray, int, np.ndarray]]:
         """The positions, view and values of all the rows that have a view."""
@@ -153,23 +155,21 @@ class ViewClassifier(Classifier):
                 )
             yield from ((own[each], view, values[each]) for each in gen_batches(len(own), size))
 
-    def _some_draws(self) -> xr.Dataset:
-        posterior = self.idata_["posterior"].to_dataset()
-        step = max(1, posterior.sizes["chain"] * posterior.sizes["draw"] // PREDICTION_DRAWS)
-        chains = posterior.isel(draw=slice(None, None, step))
-        return xr.concat([chains.sel(chain=each, drop=True) for each in chains["chain"]], "draw")
+    @cached_property
+    def _draws(self) -> Values:
+        return flat_values(thinned(self.idata_, PREDICTION_DRAWS)["posterior"].to_dataset())
 
-    def _by_chain(self, draws: xr.Dataset, view: int, values: np.ndarray) -> np.ndarray:
-        return np.array(
-            [self._class_log_proba(draws.sel(chain=each), view, values) for each in draws["chain"]]
-        )
+    def _by_chain(self, draws: xr.Dataset, parts: Iterable[tuple[int, np.ndarray]]) -> np.ndarray:
+        """Chain × draw × row × class, for the values of some views."""
+        flat = flat_values(draws)
+        found = np.concatenate([self._class_log_proba(flat, *each) for each in parts], axis=1)
+        return found.reshape(draws.sizes["chain"], draws.sizes["draw"], *found.shape[1:])
 
     def _observed(self, data: list[ViewRows]) -> np.ndarray:
         return np.concatenate([each.labelled().label for each in data])
 
     def _labelled_log_proba(self, data: list[ViewRows], draws: xr.Dataset) -> np.ndarray:
-        by_view = (self._by_chain(draws, v, each.labelled().values) for v, each in enumerate(data))
-        return np.concatenate(list(by_view), axis=2)
+        return self._by_chain(draws, enumerate(each.labelled().values for each in data))
 
     def _log_likelihood(self, data: list[ViewRows], draws: xr.Dataset) -> np.ndarray:
         label = self._observed(data)
@@ -189,7 +189,7 @@ class ViewClassifier(Classifier):
         sizes = np.bincount(np.concatenate([each.labelled().domain for each in data]))
         smallest = [each for each in np.argsort(sizes, kind="stable") if sizes[each]]
         names = self.domains_[smallest[:_JUDGED_DOMAINS]]
-        return overview({name: self.transfer_report(name) for name in names})
+        return overview([*map(self.transfer_report, names)], len(self.domains_), (METHOD,))
 
     def _evidence(self, target: int) -> Evidence:
         data, samples = self._training_data("A report on another domain"), {}

@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from bayes_transfer.blocks.probit import (
     OUTPUT_SD,
@@ -15,8 +14,7 @@ from bayes_transfer.blocks.probit import (
     most_probable,
     n_outputs,
 )
-from bayes_transfer.estimators.held_out import cross_validated, held_out_evidence
-from bayes_transfer.estimators.report import TransferReport
+from bayes_transfer.estimators.held_out import cross_validated, held_out_evidence, no_evidence
 from bayes_transfer.estimators.verdict import Evidence
 
 N_FOLDS, MOST_ROWS, _N_TURNS, _N_SHUFFLES = 5, 500, 12, 4
@@ -41,67 +39,57 @@ def judge(
 ) -> Evidence:
     """The domains share an arrangement of their classes along `n_axes`; or else one classifier."""
     if target is None or not sources:
-        none = np.empty(0)
-        return held_out_evidence(0, none, none, dict.fromkeys(sources, none))
-    rivals: Callable[..., tuple[Scorer, ...]] = (
-        _pooling if n_axes is None else partial(_lending_geometry, n_axes=n_axes)
-    )
+        return no_evidence(0, sources)
     rows = np.arange(len(target.label))
+    if n_axes is None:
+        alone, with_sources = _own_columns(target, n_classes), partial(_pooling, target, n_classes)
+    else:
+        alone = _scorer(target, class_geometry([], n_classes, n_classes - 1))
+        with_sources = partial(_lending_geometry, target, n_classes, n_axes)
+    scores_alone = _in_turn(rows, alone)
 
-    def relation(borrowing: Scorer, *others: Scorer) -> np.ndarray:
-        best = max((_in_turn(rows, each) for each in others), key=np.sum)
+    def relation(borrowing: Scorer, *rivals: Scorer) -> np.ndarray:
+        best = max([scores_alone, *(_in_turn(rows, each) for each in rivals)], key=np.sum)
         return _in_turn(rows, borrowing) - best
 
-    borrowing, alone, *others = rivals(target, list(sources.values()), n_classes)
+    borrowing, *rivals = with_sources(list(sources.values()))
+    overall = relation(borrowing, *rivals)
+    by_source = {
+        name: overall if len(sources) == 1 else relation(*with_sources([each]))
+        for name, each in sources.items()
+    }
     # In order of class, each class is spread over the folds.
-    by_class = np.argsort(target.label, kind="stable")
-    return held_out_evidence(
-        len(rows),
-        cross_validated(by_class, N_FOLDS, borrowing) - cross_validated(by_class, N_FOLDS, alone),
-        relation(borrowing, alone, *others),
-        {name: relation(*rivals(target, [each], n_classes)) for name, each in sources.items()},
-    )
-
-
-def overview(reports: Mapping[Hashable, TransferReport]) -> TransferReport:
-    """A line for each of several domains."""
-    table = pd.DataFrame(
-        [(each.verdict, each.gain, each.gain_se) for each in reports.values()],
-        pd.Index(list(reports), name="domain"),
-        ["verdict", "gain", "gain_se"],
-    )
-    summary = (
-        f"Each domain borrows from the others; these {len(table)} have the fewest labels. For the "
-        "evidence on one, call transfer_report(target=...)."
-    )
-    return TransferReport(None, summary, tables={"Domains": table}, notes=(METHOD,))
+    held_out = partial(cross_validated, np.argsort(target.label, kind="stable"), N_FOLDS)
+    return held_out_evidence(len(rows), held_out(borrowing) - held_out(alone), overall, by_source)
 
 
 def _lending_geometry(
-    target: Sample, sources: list[Sample], n_classes: int, n_axes: int
-) -> tuple[Scorer, ...]:
-    """The sources' class vectors; ones that set no two classes closer; and shuffled ones."""
+    target: Sample, n_classes: int, n_axes: int, sources: list[Sample]
+) -> list[Scorer]:
+    """With the sources' class vectors, and then with those shuffled."""
     lent = class_geometry([(each.features, each.label) for each in sources], n_classes, n_axes)
-    even = class_geometry([], n_classes, n_classes - 1)
     rng, classes = np.random.default_rng(0), np.arange(n_outputs(n_classes))
     orders = (rng.permutation(classes) for _ in range(_N_SHUFFLES))
     shuffled = [lent[:, order] for order in orders if (order != classes).any()]
-    return tuple(_scorer(target, vectors) for vectors in (lent, even, *shuffled))
+    return [_scorer(target, vectors) for vectors in (lent, *shuffled)]
 
 
-def _pooling(target: Sample, sources: list[Sample], n_classes: int) -> tuple[Scorer, ...]:
-    """Pooled rows; the target's own columns alone; and sources with shuffled labels."""
-    unrelated = OUTPUT_SD * np.eye(n_outputs(n_classes))
+def _pooling(target: Sample, n_classes: int, sources: list[Sample]) -> list[Scorer]:
+    """With the sources' rows, and then with their labels shuffled."""
     share = max(1, 2 * MOST_ROWS // len(sources))
     features = np.vstack([each.features[:share] for each in sources])
     label = np.concatenate([each.label[:share] for each in sources])
     shuffled = np.random.default_rng(0).permutation(label)
+    return [_scorer(target, _unrelated(n_classes), (features, each)) for each in (label, shuffled)]
+
+
+def _own_columns(target: Sample, n_classes: int) -> Scorer:
     own = np.nan_to_num(target.values) / np.sqrt(np.isfinite(target.values).sum(axis=1).max() or 1)
-    return (
-        _scorer(target, unrelated, (features, label)),
-        _scorer(target._replace(features=own), unrelated),
-        _scorer(target, unrelated, (features, shuffled)),
-    )
+    return _scorer(target._replace(features=own), _unrelated(n_classes))
+
+
+def _unrelated(n_classes: int) -> np.ndarray:
+    return OUTPUT_SD * np.eye(n_outputs(n_classes))
 
 
 def _scorer(

@@ -29,15 +29,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
+import xarray as xr
 from scipy.special import expit, log_softmax, logit, softmax
 
 from bayes_transfer.blocks.penalised_weights import most_probable_steps, with_intercept
 from bayes_transfer.datasets import TransferSplit
-from bayes_transfer.datasets.simulated_vectors import blend, class_names, simulated_classes
-from bayes_transfer.estimators.vectors.base import Draw
+from bayes_transfer.datasets.relatedness import blend
+from bayes_transfer.datasets.simulated_vectors import class_names, simulated_classes
 from bayes_transfer.estimators.vectors.data import ClassSummary, Encoded
 from bayes_transfer.estimators.vectors.described import DescribedClasses
 from bayes_transfer.inference.checks import require_one_of
+from bayes_transfer.inference.draws import Values
 
 LOGIT_SCALE = 0.7
 
@@ -102,21 +104,21 @@ class AttributeClassifier(DescribedClasses):
         count = summary.count
         return logit(self._frequency(summary)) if self._direct else np.log(count[count > 0])
 
-    def _guess(self, data: Encoded) -> Draw:
+    def _guess(self, data: Encoded) -> Values:
         x, outcome, offset = self._regression(data)
         loading = _scale(x) * np.eye(len(offset))
         return {"weights": loading @ most_probable_steps(x, outcome, offset, loading)}
 
-    def _logits(self, summary: ClassSummary, draw: Draw, x: np.ndarray) -> np.ndarray:
+    def _logits(self, summary: ClassSummary, draw: Values, x: np.ndarray) -> np.ndarray:
         return with_intercept(x) @ draw["weights"].T + self._offset(summary)
 
-    def _attribute_proba(self, summary: ClassSummary, draw: Draw, x: np.ndarray) -> np.ndarray:
+    def _attribute_proba(self, summary: ClassSummary, draw: Values, x: np.ndarray) -> np.ndarray:
         logits = self._logits(summary, draw, x)
         if self._direct:
             return expit(logits)
         return softmax(logits, axis=1) @ self._has[summary.count > 0]
 
-    def _label_log_likelihood(self, data: Encoded, draw: Draw) -> np.ndarray:
+    def _label_log_likelihood(self, data: Encoded, draw: Values) -> np.ndarray:
         logits, seen = self._logits(data.summary, draw, data.x), data.summary.count > 0
         scores = np.full((len(logits), len(seen)), -np.inf)
         if self._direct:
@@ -124,6 +126,14 @@ class AttributeClassifier(DescribedClasses):
         else:
             scores[:, seen] = log_softmax(logits, axis=1)
         return scores
+
+    def _resimulate(self, data: Encoded, draw: xr.Dataset, rng: np.random.Generator) -> Encoded:
+        if self._direct:
+            raise NotImplementedError(
+                "Direct attribute prediction cannot be calibrated by simulation: the attributes "
+                "that it draws need not be those of any class."
+            )
+        return super()._resimulate(data, draw, rng)
 
     @staticmethod
     def simulate(

@@ -28,17 +28,18 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
-import xarray as xr
 from scipy import special
 from sklearn.utils.extmath import randomized_svd
 
 from bayes_transfer.blocks.hidden_states import all_states, state_sum
 from bayes_transfer.datasets import TransferSplit
-from bayes_transfer.datasets.simulated_views import N_TEST, blended, views_split
+from bayes_transfer.datasets.relatedness import blended
+from bayes_transfer.datasets.simulated_views import N_TEST, views_split
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.views.base import ViewClassifier, ViewRows
 from bayes_transfer.inference.checks import require_count
 from bayes_transfer.inference.diagnostics import InferenceWarning
+from bayes_transfer.inference.draws import Values, flat_values
 from bayes_transfer.inference.limits import require_memory
 from bayes_transfer.inference.runner import fit_model
 from bayes_transfer.inference.settings import ADVI
@@ -110,9 +111,7 @@ class HeterogeneousRBM(ViewClassifier):
         return True
 
     def _encode(self, rows: Rows) -> list[ViewRows]:
-        require_count(self.n_hidden, "n_hidden")
-        if self.n_hidden > MAX_HIDDEN:
-            raise ValueError(f"n_hidden is {self.n_hidden}; the limit is {MAX_HIDDEN}.")
+        require_count(self.n_hidden, "n_hidden", most=MAX_HIDDEN)
         require_memory(24 * len(rows) * 2**self.n_hidden, "The rows' states", "Lower n_hidden.")
         data = super()._encode(rows)
         self._views = [replace(each, required=np.zeros_like(each.required)) for each in self._views]
@@ -137,22 +136,19 @@ class HeterogeneousRBM(ViewClassifier):
             start=partial(_start, self._visible(data[0]), self._mean, self.n_hidden),
         )
 
-    def _class_log_proba(self, draws: xr.Dataset, view: int, values: np.ndarray) -> np.ndarray:
+    def _class_log_proba(self, draws: Values, view: int, values: np.ndarray) -> np.ndarray:
         return np.log([state @ classes for state, classes in self._given(draws, values)])
 
-    def _positions(self, draws: xr.Dataset, view: int, values: np.ndarray) -> np.ndarray:
+    def _positions(self, draws: Values, view: int, values: np.ndarray) -> np.ndarray:
         states = all_states(self.n_hidden)
         return np.mean([state @ states for state, _ in self._given(draws, values)], axis=0)
 
-    def _given(
-        self, draws: xr.Dataset, values: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _given(self, draws: Values, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each draw, p(state | row) and p(class | state)."""
         states, width = all_states(self.n_hidden) - 0.5, values.shape[1]
         patterns, pattern = np.unique(np.isnan(values), axis=0, return_inverse=True)
-        names = ("weight", "bias", "hidden_bias")
         for weight, bias, hidden_bias in zip(
-            *(draws[name].to_numpy() for name in names), strict=True
+            draws["weight"], draws["bias"], draws["hidden_bias"], strict=True
         ):
             columns, classes = np.split(bias[:, None] + weight @ states.T, [width])
             table = patterns @ np.logaddexp(0, columns) + np.logaddexp.reduce(classes)
@@ -173,7 +169,7 @@ class HeterogeneousRBM(ViewClassifier):
                 random_state=self._seed,
                 progress=False,
             )
-        return [self._positions(fit.idata["posterior"].to_dataset().sel(chain=0), 0, rows.values)]
+        return [self._positions(flat_values(fit.idata["posterior"].to_dataset()), 0, rows.values)]
 
     @staticmethod
     def simulate(

@@ -38,19 +38,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
-import xarray as xr
 
 from bayes_transfer.blocks.factor_anchors import SPARE_SCALE, Anchors
 from bayes_transfer.blocks.low_rank_gaussian import low_rank_logp
 from bayes_transfer.blocks.soft_switch import OFF_SCALE, ON_SPREAD, SoftSwitch
 from bayes_transfer.datasets import TransferSplit, split_domains
+from bayes_transfer.datasets.relatedness import blend
 from bayes_transfer.estimators.factors.base import FactorModel
 from bayes_transfer.estimators.factors.checks import identified, truncation
 from bayes_transfer.estimators.factors.draws import FactorDraws
 from bayes_transfer.estimators.factors.moments import Moments
 from bayes_transfer.estimators.factors.noise import (
     NOISE_FLOOR,
-    new_level,
     new_noise,
     noise_start,
     noise_variance,
@@ -58,7 +57,7 @@ from bayes_transfer.estimators.factors.noise import (
 from bayes_transfer.estimators.factors.statistics import Measured
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.inference.checks import require_one_of, require_positive
-from bayes_transfer.inference.draws import flat_draws
+from bayes_transfer.inference.draws import Values
 from bayes_transfer.inference.settings import ADVI, Settings
 from bayes_transfer.inference.structure import Exchangeable, Structure
 from bayes_transfer.models.factor import row_masks
@@ -108,6 +107,14 @@ def _start(data: Measured, rng: np.random.Generator) -> dict[str, np.ndarray]:
         "scale": scale,
         "full_scale": scale.max(axis=0),
     }
+
+
+def _new_domain(draws: Values, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """The scale, noise and shift of a domain that was not in the model, from their priors."""
+    beta, shape = draws["beta"], draws["beta"].shape
+    on, off = rng.lognormal(0, ON_SPREAD, shape), np.abs(rng.normal(0, OFF_SCALE, shape))
+    scale = draws["full_scale"] * np.where(rng.random(shape) < beta, on, off)
+    return scale, new_noise(draws, rng), rng.lognormal(np.log(TYPICAL_SHIFT), 1, len(beta))
 
 
 class BetaProcessFactorAnalysis(FactorModel):
@@ -175,22 +182,19 @@ class BetaProcessFactorAnalysis(FactorModel):
         return ADVI() if self.masks == "row" else super()._auto_engine(data)
 
     def _domain_draws(
-        self, draws: xr.Dataset, domain: int, count: float, mean: np.ndarray, at_most: int | None
+        self, draws: Values, domain: int, count: float, mean: np.ndarray
     ) -> FactorDraws:
         if self.masks == "row":
-            return row_masks.domain_draws(draws, domain, at_most, self._rng())
-        if domain < draws.sizes["domain"]:
-            own = draws.isel(domain=domain)
-            scale, noise, shift = (
-                flat_draws(own[name], at_most) for name in ("scale", "noise", "shift")
-            )
+            return row_masks.domain_draws(draws, domain, self._rng())
+        if domain < draws["shift"].shape[1]:
+            scale, noise, shift = (draws[name][:, domain] for name in ("scale", "noise", "shift"))
         else:
-            scale, noise, shift = _new_domain(draws, at_most, self._rng())
+            scale, noise, shift = _new_domain(draws, self._rng())
         rows_behind_mean = count + shift**-2
         return FactorDraws(
             mean=np.outer(count / rows_behind_mean, mean),
             mean_doubt=1 / rows_behind_mean,
-            direction=flat_draws(draws["direction"], at_most),
+            direction=draws["direction"],
             scale=scale,
             noise=noise**2 + NOISE_FLOOR,
         )
@@ -208,13 +212,11 @@ class BetaProcessFactorAnalysis(FactorModel):
         n_private: int = 1,
     ) -> TransferSplit:
         """Domains with private factors, and others that the target shares (1) or not (0)."""
-        if not -1 <= relatedness <= 1:
-            raise ValueError(f"relatedness must lie between -1 and 1, not {relatedness!r}.")
         rng = np.random.default_rng(random_state)
         names = ["target", *(f"source {number + 1}" for number in range(n_sources))]
         shared, unrelated = rng.normal(size=(2, n_shared, n_features))
         private = rng.normal(size=(len(names), n_private, n_features))
-        own = relatedness * shared + np.sqrt(1 - relatedness**2) * unrelated
+        own = blend(shared, unrelated, relatedness)
         loadings = np.concatenate([[own, *[shared] * n_sources], private], axis=1)
         mean = rng.normal(0, 0.2, (len(names), n_features))
         noise = rng.uniform(0.4, 0.7, n_features)
@@ -233,17 +235,3 @@ class BetaProcessFactorAnalysis(FactorModel):
         by_domain = {"mean": mean, "loadings": loadings, "covariance": covariance}
         truth = {key: dict(zip(names, values, strict=True)) for key, values in by_domain.items()}
         return replace(split, truth=truth)
-
-
-def _new_domain(
-    draws: xr.Dataset, at_most: int | None, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The scale, noise and shift of a domain that was not in the model, from their priors."""
-    beta, full_scale = (flat_draws(draws[name], at_most) for name in ("beta", "full_scale"))
-    on, off = rng.lognormal(0, ON_SPREAD, beta.shape), np.abs(rng.normal(0, OFF_SCALE, beta.shape))
-    level = new_level(len(beta), rng)
-    return (
-        full_scale * np.where(rng.random(beta.shape) < beta, on, off),
-        new_noise(draws, level, rng),
-        rng.lognormal(np.log(TYPICAL_SHIFT), 1, len(beta)),
-    )

@@ -23,7 +23,6 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import xarray as xr
 
 from bayes_transfer.blocks.factor_anchors import SPARE_SCALE, Anchors
 from bayes_transfer.blocks.factor_estimates import varimax
@@ -32,13 +31,12 @@ from bayes_transfer.estimators.factors.draws import MaskedDraws
 from bayes_transfer.estimators.factors.moments import Units
 from bayes_transfer.estimators.factors.noise import (
     NOISE_FLOOR,
-    new_level,
     new_noise,
     noise_start,
     noise_variance,
 )
 from bayes_transfer.estimators.factors.statistics import Measured
-from bayes_transfer.inference.draws import flat_draws
+from bayes_transfer.inference.draws import Values
 
 TYPICAL_SHIFT = 0.2
 
@@ -59,10 +57,8 @@ def row_masked_factors(
     coords = {"domain": domains, "feature": features, "factor": range(n_factors)}
     with pm.Model(coords=coords, check_bounds=False) as model:
         cells = pm.Data("cells", np.nan_to_num(values[order]))
-        gaps, bounds = (
-            pm.Data("gaps", np.isnan(values[order])),
-            pm.Data("bounds", np.cumsum([0, *count])),
-        )
+        gaps = pm.Data("gaps", np.isnan(values[order]))
+        bounds = pm.Data("bounds", np.cumsum([0, *count]))
         mass = pm.Data("alpha_per_factor", alpha / n_factors)
 
         direction = pm.Normal("direction", 0, 1, dims=("factor", "feature"))
@@ -104,22 +100,19 @@ def start(data: Measured, units: Units, rng: np.random.Generator) -> dict[str, n
     }
 
 
-def domain_draws(
-    draws: xr.Dataset, domain: int, at_most: int | None, rng: np.random.Generator
-) -> MaskedDraws:
+def domain_draws(draws: Values, domain: int, rng: np.random.Generator) -> MaskedDraws:
     """A domain that was not in the model draws its own variables from their priors."""
-    flat = {name: flat_draws(each, at_most) for name, each in draws.items()}
-    if domain < draws.sizes["domain"]:
-        rate, mean, noise = (flat[name][:, domain] for name in ("rate", "mean", "noise"))
+    if domain < draws["rate"].shape[1]:
+        rate, mean, noise = (draws[name][:, domain] for name in ("rate", "mean", "noise"))
     else:
-        rate = rng.beta(*_rate_prior(flat["beta"]))
-        noise = new_noise(draws, new_level(len(rate), rng), rng)
+        rate = rng.beta(*_rate_prior(draws["beta"]))
+        noise = new_noise(draws, rng)
         mean = rng.normal(0, rng.lognormal(np.log(TYPICAL_SHIFT), 1, (len(noise), 1)), noise.shape)
     return MaskedDraws(
         mean=mean,
         mean_doubt=np.zeros(len(mean)),
-        direction=flat["direction"],
-        scale=flat["full_scale"] * np.sqrt(rate),
+        direction=draws["direction"],
+        scale=draws["full_scale"] * np.sqrt(rate),
         noise=noise**2 + NOISE_FLOOR,
         rate=rate,
     )

@@ -30,14 +30,15 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 from matplotlib.axes import Axes
+from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from bayes_transfer.blocks import two_covariance
 from bayes_transfer.blocks.two_covariance import Identities, TwoCovarianceLogp
 from bayes_transfer.datasets import TransferSplit
-from bayes_transfer.datasets.simulated_vectors import blend, simulated_classes
+from bayes_transfer.datasets.relatedness import blend
+from bayes_transfer.datasets.simulated_vectors import simulated_classes
 from bayes_transfer.estimators import plots
-from bayes_transfer.estimators.vectors.base import Draw
 from bayes_transfer.estimators.vectors.data import (
     ClassBasis,
     ClassSummary,
@@ -47,10 +48,12 @@ from bayes_transfer.estimators.vectors.data import (
 )
 from bayes_transfer.estimators.vectors.generative import GenerativeClassifier
 from bayes_transfer.inference.checks import require_count, require_positive
+from bayes_transfer.inference.draws import Values, log_mean_exp
 from bayes_transfer.inference.settings import ADVI, NUTS, Settings
 from bayes_transfer.inference.structure import Structure
 
 MAX_DIRECTIONS = 100
+_PAIRS_AT_ONCE = 5000
 MAX_SIZE_FOR_NUTS, MAX_IDENTITIES_FOR_NUTS = 24, 200
 
 
@@ -116,18 +119,26 @@ class BayesianPLDA(GenerativeClassifier):
         first, second = (self._summary.basis(self._read_anywhere(each)) for each in (X, other))
         if len(first) != len(second) and min(len(first), len(second)) > 1:
             raise ValueError(f"X has {len(first)} rows but other has {len(second)}: pair them.")
-        same = apart = np.array(-np.inf)
-        for draw in self._draws:
-            forward, spread = two_covariance.diagonalised(draw["between"], draw["within"])
-            a, b = ((each - draw["centre"]) @ forward for each in (first, second))
-            # A pair's sum and difference are independent under either hypothesis.
-            squares = np.hstack([a + b, a - b]) ** 2 / 2
-            one = np.concatenate([1 + 2 * spread, np.ones_like(spread)])
-            two = np.tile(1 + spread, 2)
-            volume = 2 * np.linalg.slogdet(forward)[1]
-            same = np.logaddexp(same, volume + self._log_density(squares @ (1 / one), one))
-            apart = np.logaddexp(apart, volume + self._log_density(squares @ (1 / two), two))
-        return same - apart
+        first, second = np.broadcast_arrays(first, second)
+        ratios = np.empty(len(first))
+        for block in gen_batches(len(ratios), _PAIRS_AT_ONCE):
+            same, apart = log_mean_exp(
+                self._pair_log_densities(draw, first[block], second[block]) for draw in self._draws
+            )
+            ratios[block] = same - apart
+        return ratios
+
+    def _pair_log_densities(
+        self, draw: Values, first: np.ndarray, second: np.ndarray
+    ) -> np.ndarray:
+        """If each pair has one identity, and if it has two."""
+        forward, spread = two_covariance.diagonalised(draw["between"], draw["within"])
+        a, b = ((each - draw["centre"]) @ forward for each in (first, second))
+        # A pair's sum and difference are independent under either hypothesis.
+        squares = np.hstack([a + b, a - b]) ** 2 / 2
+        variance = 1 + np.kron([[2, 0], [1, 1]], spread)
+        densities = self._log_density(squares @ (1 / variance.T), variance)
+        return densities.T + 2 * np.linalg.slogdet(forward)[1]
 
     def _log_density(self, distance: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """But for a constant, from the squared Mahalanobis distance."""
@@ -136,9 +147,7 @@ class BayesianPLDA(GenerativeClassifier):
         return -(distance + np.log(variance).sum(axis=-1)) / 2
 
     def _basis(self, rows: Vectors) -> ClassBasis:
-        require_count(self.n_components, "n_components")
-        if self.n_components > MAX_DIRECTIONS:
-            raise ValueError(f"n_components is {self.n_components}; the limit is {MAX_DIRECTIONS}.")
+        require_count(self.n_components, "n_components", most=MAX_DIRECTIONS)
         return ClassBasis.discriminant(rows, self.n_components)
 
     def _build(self, data: Encoded) -> pm.Model:
@@ -155,13 +164,13 @@ class BayesianPLDA(GenerativeClassifier):
         guess = self._guess(data)
         return Structure(identified=_identified, start=lambda rng: guess)
 
-    def _guess(self, data: Encoded) -> Draw:
+    def _guess(self, data: Encoded) -> Values:
         guess = _between_guess(data)
         between, within = two_covariance.estimate(_identities(data), len(guess) + 2, guess)
         return {"centre": np.zeros(len(guess)), "between": between, "within": within}
 
     def _log_scores(
-        self, summary: ClassSummary, draw: Draw, x: np.ndarray, classes: np.ndarray
+        self, summary: ClassSummary, draw: Values, x: np.ndarray, classes: np.ndarray
     ) -> np.ndarray:
         forward, spread = two_covariance.diagonalised(draw["between"], draw["within"])
         x, mean = ((each - draw["centre"]) @ forward for each in (x, summary.mean[classes]))

@@ -19,7 +19,8 @@ import numpy as np
 import pandas as pd
 
 from bayes_transfer.datasets import TransferSplit
-from bayes_transfer.datasets.simulated_views import N_TEST, blended, views_split
+from bayes_transfer.datasets.relatedness import blended
+from bayes_transfer.datasets.simulated_views import N_TEST, views_split
 from bayes_transfer.models.prior.latent_probit import LatentProbitClassifier
 
 

@@ -32,6 +32,7 @@ import pymc as pm
 import xarray as xr
 
 from bayes_transfer.blocks.forward import Chains, chain_likelihood, drawn_paths
+from bayes_transfer.datasets.relatedness import blend
 from bayes_transfer.datasets.simulated_sentences import sentences_split
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.sequences.features import kinds_of
@@ -100,7 +101,7 @@ def simulate(
     words, tags = np.array([*"abcdef", "blank"]), np.array(["X", "Y", "Z"])
     # The words' weights, then the transitions.
     shared = 3 * np.vstack([np.eye(3), np.eye(3), np.zeros(3), np.eye(3)[[1, 2, 0]], [1, 0, 0]])
-    own = relatedness * shared + np.sqrt(1 - relatedness**2) * rng.normal(0, 1.5, shared.shape)
+    own = blend(shared, rng.normal(0, 1.5, shared.shape), relatedness)
     sentences, paths = [], []
     for weights, size in ((shared, 2 * n_source), (own, n_target + 100)):
         word = rng.integers(len(words), size=size * n_tokens)

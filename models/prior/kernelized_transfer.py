@@ -23,6 +23,7 @@ for each domain; and the one-versus-rest outputs are conditioned on exactly one 
 Gönen & Margolin (2014). Kernelized Bayesian transfer learning. AAAI.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,12 +33,14 @@ import xarray as xr
 
 from bayes_transfer.blocks.probit import class_log_proba, probit_logp
 from bayes_transfer.datasets import TransferSplit
-from bayes_transfer.datasets.simulated_views import N_TEST, blended, views_split
+from bayes_transfer.datasets.relatedness import blended
+from bayes_transfer.datasets.simulated_views import N_TEST, views_split
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.views.base import ViewRows
 from bayes_transfer.estimators.views.landmarks import KERNELS, Landmarks
 from bayes_transfer.estimators.views.probit import Labelled, ProbitViews, class_vectors
 from bayes_transfer.inference.checks import require_count, require_one_of, require_positive
+from bayes_transfer.inference.draws import Values
 from bayes_transfer.inference.settings import NUTS, Settings
 
 SPACE_NOISE = 0.1
@@ -117,14 +120,22 @@ class KernelizedBayesianTransfer(ProbitViews):
     def _blind_features(self, data: list[ViewRows], target: int | None) -> list[np.ndarray]:
         return [self._features(view, each.values) for view, each in enumerate(data)]
 
-    def _class_log_proba(self, draws: xr.Dataset, view: int, values: np.ndarray) -> np.ndarray:
+    def _class_log_proba(self, draws: Values, view: int, values: np.ndarray) -> np.ndarray:
         features = self._features(view, values)
-        weights = draws["weights"].to_numpy()[:, view, : features.shape[1]]
-        return class_log_proba(features @ weights + draws["intercept"].to_numpy()[:, view, None])
+        weights = draws["weights"][:, view, : features.shape[1]]
+        return class_log_proba(features @ weights + draws["intercept"][:, view, None])
 
-    def _positions(self, draws: xr.Dataset, view: int, values: np.ndarray) -> np.ndarray:
+    def _positions(self, draws: Values, view: int, values: np.ndarray) -> np.ndarray:
         features = self._features(view, values)
-        return features @ draws["projection"].to_numpy()[:, view, : features.shape[1]].mean(axis=0)
+        return features @ draws["projection"][:, view, : features.shape[1]].mean(axis=0)
+
+    def _resimulate(
+        self, data: list[ViewRows], draw: xr.Dataset, rng: np.random.Generator
+    ) -> list[ViewRows]:
+        labelled = [each.labelled() for each in data]
+        ends = np.cumsum([len(each.label) for each in labelled])
+        drawn = np.split(self._replicate(data, draw, rng)[0, 0], ends[:-1])
+        return [replace(each, label=label) for each, label in zip(labelled, drawn, strict=True)]
 
     @staticmethod
     def simulate(

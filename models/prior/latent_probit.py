@@ -32,7 +32,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
-import xarray as xr
 
 from bayes_transfer.blocks.latent_probit import (
     factors_given_rows,
@@ -41,13 +40,15 @@ from bayes_transfer.blocks.latent_probit import (
 )
 from bayes_transfer.blocks.probit import OUTPUT_SD, class_log_proba
 from bayes_transfer.datasets import TransferSplit
-from bayes_transfer.datasets.simulated_views import N_TEST, blended, views_split
+from bayes_transfer.datasets.relatedness import blended
+from bayes_transfer.datasets.simulated_views import N_TEST, views_split
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.views.base import ViewRows
 from bayes_transfer.estimators.views.principal import NOISE_FLOOR, Pilots, Principal
 from bayes_transfer.estimators.views.probit import Labelled, ProbitViews, class_vectors
 from bayes_transfer.estimators.views.view import padded
 from bayes_transfer.inference.checks import require_count
+from bayes_transfer.inference.draws import Values
 
 MAX_FACTORS = 100
 
@@ -112,9 +113,7 @@ class LatentProbitClassifier(ProbitViews):
         return self.share_loadings
 
     def _encode(self, rows: Rows) -> list[ViewRows]:
-        require_count(self.n_factors, "n_factors")
-        if self.n_factors > MAX_FACTORS:
-            raise ValueError(f"n_factors is {self.n_factors}; the limit is {MAX_FACTORS}.")
+        require_count(self.n_factors, "n_factors", most=MAX_FACTORS)
         data = super()._encode(rows)
         filled = pd.DataFrame(data[0].values).groupby(data[0].domain).count()
         if not filled.all().any():
@@ -144,26 +143,26 @@ class LatentProbitClassifier(ProbitViews):
     def _blind_features(self, data: list[ViewRows], target: int | None) -> list[np.ndarray]:
         return [own.signal(each.values) for own, each in zip(self._principals, data, strict=True)]
 
-    def _class_log_proba(self, draws: xr.Dataset, view: int, values: np.ndarray) -> np.ndarray:
+    def _class_log_proba(self, draws: Values, view: int, values: np.ndarray) -> np.ndarray:
         scoring, covariance, to_shared = self._factor_draws(draws, view)
-        weights = to_shared @ draws["class_vector"].to_numpy()
-        bias = draws["bias"].to_numpy()[:, view, None]
+        weights = to_shared @ draws["class_vector"]
+        bias = draws["bias"][:, view, None]
         outputs = self._features(view, values) @ (scoring @ weights) + bias
         spread = (weights * (covariance @ weights)).sum(axis=1, keepdims=True)
         return class_log_proba(outputs / np.sqrt(1 + spread))
 
-    def _positions(self, draws: xr.Dataset, view: int, values: np.ndarray) -> np.ndarray:
+    def _positions(self, draws: Values, view: int, values: np.ndarray) -> np.ndarray:
         scoring, _, to_shared = self._factor_draws(draws, view)
         weights = scoring if self.share_loadings else scoring @ to_shared
         return self._features(view, values) @ weights.mean(axis=0)
 
-    def _factor_draws(self, draws: xr.Dataset, view: int) -> tuple[np.ndarray, ...]:
+    def _factor_draws(self, draws: Values, view: int) -> tuple[np.ndarray, ...]:
         """The map from a row to its mean z, z's covariance, and the map from z to s."""
-        pilot, own = self._principals[view], draws.isel(view=view)
+        pilot = self._principals[view]
         width, n_factors = pilot.loadings.shape
-        loading = own["loading"].to_numpy()[:, :width, :n_factors]
-        to_shared = pilot.strength @ own["projection"].to_numpy()[:, :n_factors]
-        return *factors_given_rows(loading, own["noise"].to_numpy() ** 2 + NOISE_FLOOR), to_shared
+        loading, noise = draws["loading"][:, view, :width, :n_factors], draws["noise"][:, view]
+        to_shared = pilot.strength @ draws["projection"][:, view, :n_factors]
+        return *factors_given_rows(loading, noise**2 + NOISE_FLOOR), to_shared
 
     @staticmethod
     def simulate(

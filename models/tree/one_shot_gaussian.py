@@ -33,20 +33,20 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from matplotlib.axes import Axes
-from scipy.special import gammaln, log_softmax
+from scipy.special import log_softmax
 from sklearn.utils.validation import check_is_fitted
 
+from bayes_transfer.blocks.student_mixtures import mixture_log_densities
 from bayes_transfer.datasets import TransferSplit
-from bayes_transfer.datasets.simulated_vectors import blend, simulated_classes
+from bayes_transfer.datasets.relatedness import blend
+from bayes_transfer.datasets.simulated_vectors import simulated_classes
 from bayes_transfer.estimators.vectors import families
-from bayes_transfer.estimators.vectors.base import Draw
 from bayes_transfer.estimators.vectors.data import ClassBasis, ClassSummary, Encoded, Vectors
 from bayes_transfer.estimators.vectors.generative import GenerativeClassifier
 from bayes_transfer.inference.checks import require_count
+from bayes_transfer.inference.draws import Values
 from bayes_transfer.inference.settings import ADVI, Settings
 from bayes_transfer.inference.structure import Exchangeable, Structure
-
-NEGLIGIBLE_LOG_WEIGHT = -8.0
 
 
 def gaussian_families(summary: ClassSummary, *, n_families: int) -> pm.Model:
@@ -81,14 +81,15 @@ def _misfit(count: Any, offset: Any, squares: Any, closeness: Any) -> Any:
     return (squares + floor + closeness * count / (closeness + count) * offset**2) / 2
 
 
-def _given_examples(summary: ClassSummary, draw: Draw, c: int) -> tuple[np.ndarray, ...]:
-    """For each family: its log probability for class c, and the class's mean and rate under it."""
-    count, mean, closeness = summary.count[c], summary.mean[c], draw["closeness"]
+def _given_examples(summary: ClassSummary, draw: Values, classes: Any) -> tuple[np.ndarray, ...]:
+    """Classes × families: the log probability, and the class's mean and rate in that family."""
+    count, closeness = summary.count[classes, None, None], draw["closeness"]
+    mean, squares = summary.mean[classes, None], summary.squares[classes, None]
     rate = draw["shape"] / draw["precision"]
-    new_rate = rate + _misfit(count, mean - draw["centre"], summary.squares[c], closeness)
+    new_rate = rate + _misfit(count, mean - draw["centre"], squares, closeness)
     fit = draw["shape"] * np.log(rate) - (draw["shape"] + count / 2) * np.log(new_rate)
     location = (closeness * draw["centre"] + count * mean) / (closeness + count)
-    return log_softmax(np.log(draw["weight"]) + fit.sum(axis=1)), location, new_rate
+    return log_softmax(np.log(draw["weight"]) + fit.sum(axis=2), axis=1), location, new_rate
 
 
 class OneShotGaussian(GenerativeClassifier):
@@ -132,40 +133,30 @@ class OneShotGaussian(GenerativeClassifier):
             start=lambda rng: guess,
         )
 
-    def _guess(self, data: Encoded) -> Draw:
+    def _guess(self, data: Encoded) -> Values:
         return families.estimate(data.summary, self.n_families)
 
     def _log_scores(
-        self, summary: ClassSummary, draw: Draw, x: np.ndarray, classes: np.ndarray
+        self, summary: ClassSummary, draw: Values, x: np.ndarray, classes: np.ndarray
     ) -> np.ndarray:
-        scores = np.full((len(classes), len(x)), -np.inf)
-        for score, c in zip(scores, classes, strict=True):
-            log_weight, location, rate = _given_examples(summary, draw, c)
-            shape = draw["shape"] + summary.count[c] / 2
-            width = 2 * rate * (1 + 1 / (draw["closeness"] + summary.count[c]))
-            height = gammaln(shape + 0.5) - gammaln(shape) - np.log(np.pi * width) / 2
-            for k in np.flatnonzero(log_weight > NEGLIGIBLE_LOG_WEIGHT):
-                fall = np.log(1 + (x - location[k]) ** 2 / width[k]).sum(axis=1)
-                density = height[k].sum() - (shape + 0.5) * fall
-                np.logaddexp(score, log_weight[k] + density, out=score)
-        return scores.T
+        log_weight, location, rate = _given_examples(summary, draw, classes)
+        count = summary.count[classes]
+        width = 2 * rate * (1 + 1 / (draw["closeness"] + count[:, None, None]))
+        return mixture_log_densities(x, log_weight, location, width, 2 * draw["shape"] + count)
 
     @property
     def families_(self) -> pd.DataFrame:
         """Classes × families: the probability that each belongs to each."""
         check_is_fitted(self)
-        log_weights = [
-            [_given_examples(self._summary, draw, c)[0] for draw in self._draws]
-            for c in range(len(self.classes_))
-        ]
-        return pd.DataFrame(
-            np.exp(log_weights).mean(axis=1),
-            pd.Index(self.classes_, name="class"),
-            families.names(self.n_families),
-        )
+        return self._families(slice(None))
+
+    def _families(self, classes: Any) -> pd.DataFrame:
+        by_draw = [np.exp(_given_examples(self._summary, at, classes)[0]) for at in self._draws]
+        names = pd.Index(self.classes_[classes], name="class")
+        return pd.DataFrame(np.mean(by_draw, axis=0), names, families.names(self.n_families))
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        own = self.families_.iloc[self._own_classes(self._target)]
+        own = self._families(self._own_classes(self._target))
         table = pd.DataFrame({"family": own.idxmax(axis=1), "probability": own.max(axis=1)})
         return {"Families": table}
 
@@ -183,9 +174,7 @@ class OneShotGaussian(GenerativeClassifier):
         """Three families of different shapes, which new classes keep (1) or not (0)."""
         rng = np.random.default_rng(random_state)
         family = np.arange(n_classes) % 3
-        mean = rng.normal(0, 4, (3, n_features))[family] + rng.normal(
-            0, 0.6, (n_classes, n_features)
-        )
+        mean = rng.normal(rng.normal(0, 4, (3, n_features))[family], 0.6)
         shared, unrelated = rng.normal(0, 1, (2, 3, n_features))[:, family]
         scale = np.exp(blend(shared, unrelated, relatedness, own=slice(n_new)) - 0.5)
         x = rng.normal(mean, scale, (n_rows, n_classes, n_features))

@@ -33,15 +33,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayes_transfer.blocks.penalised_weights import most_probable_steps, with_intercept
 from bayes_transfer.datasets import TransferSplit
-from bayes_transfer.datasets.simulated_vectors import blend, class_names, simulated_classes
+from bayes_transfer.datasets.relatedness import blend
+from bayes_transfer.datasets.simulated_vectors import class_names, simulated_classes
 from bayes_transfer.estimators.frames import as_table
 from bayes_transfer.estimators.trees import Tree, TreeLike, read_tree
 from bayes_transfer.estimators.vectors import families
-from bayes_transfer.estimators.vectors.base import Draw
 from bayes_transfer.estimators.vectors.data import ClassSummary, Encoded, Vectors
 from bayes_transfer.estimators.vectors.linear import LinearVectorClassifier
 from bayes_transfer.estimators.vectors.trials import first_as_good_as_best
 from bayes_transfer.inference.checks import require_count
+from bayes_transfer.inference.draws import Values
 from bayes_transfer.inference.structure import Structure
 
 LOG_SCALE = -1.0
@@ -49,11 +50,16 @@ FAMILY_COUNTS = (1, 2, 4, 8, 16)
 
 
 def tree_softmax(
-    x: np.ndarray, y: np.ndarray, kinship: np.ndarray, *, classes: Sequence[Hashable]
+    x: np.ndarray,
+    y: np.ndarray,
+    kinship: np.ndarray,
+    count: np.ndarray,
+    *,
+    classes: Sequence[Hashable],
 ) -> pm.Model:
     """`kinship` is classes × classes: how many ancestors each pair has in common."""
     with pm.Model(coords={"class": classes, "coordinate": range(x.shape[1])}) as model:
-        log_count = pm.Data("log_count", _log_count(np.bincount(y, minlength=len(classes))))
+        log_count = pm.Data("log_count", _log_count(count))
         x, y = pm.Data("x", x), pm.Data("label", y)
         values, vectors = map(pm.Data, ("values", "vectors"), np.linalg.eigh(kinship))
 
@@ -126,12 +132,12 @@ class TreePriorClassifier(LinearVectorClassifier):
     def _build(self, data: Encoded) -> pm.Model:
         self.tree_ = self._tree(data.summary)
         x, kinship = with_intercept(data.x), self._kinship(self.tree_)
-        return tree_softmax(x, data.rows.label, kinship, classes=self.classes_)
+        return tree_softmax(x, data.rows.label, kinship, data.summary.count, classes=self.classes_)
 
     def _structure(self, data: Encoded) -> Structure:
         return Structure(identified=lambda draws: draws[["weights", "family_scale", "class_scale"]])
 
-    def _guess(self, data: Encoded) -> Draw:
+    def _guess(self, data: Encoded) -> Values:
         kinship = self._kinship(self._tree(data.summary))
         loading = np.exp(LOG_SCALE) * np.linalg.cholesky(kinship + np.eye(len(kinship)))
         offset = _log_count(data.summary.count)
@@ -139,11 +145,11 @@ class TreePriorClassifier(LinearVectorClassifier):
         return {"weights": loading @ step}
 
     def _log_scores(
-        self, summary: ClassSummary, draw: Draw, x: np.ndarray, classes: np.ndarray
+        self, summary: ClassSummary, draw: Values, x: np.ndarray, classes: np.ndarray
     ) -> np.ndarray:
         return log_softmax(with_intercept(x) @ draw["weights"].T, axis=1)[:, classes]
 
-    def _label_log_likelihood(self, data: Encoded, draw: Draw) -> np.ndarray:
+    def _label_log_likelihood(self, data: Encoded, draw: Values) -> np.ndarray:
         logits = with_intercept(data.x) @ draw["weights"].T + _log_count(data.summary.count)
         return log_softmax(logits, axis=1)
 

@@ -48,6 +48,12 @@ def test_predictions_equal_a_dense_mixture_over_draws():
     assert sd[0] == pytest.approx([0, 0, 0, np.sqrt(np.mean(variances) + np.var(guesses))])
 
 
+def test_an_infinite_cell_is_named_by_its_place_among_all_rows(model):
+    X = SPLIT.X.assign(x1=SPLIT.X["x1"].mask(np.arange(len(SPLIT.X)) == 333, np.inf))
+    with pytest.raises(ValueError, match="'x1' contains infinity, first at position 333"):
+        model.transform(X)
+
+
 def test_scores_times_components_rebuild_the_rows_down_to_the_noise(model):
     rows = SPLIT.X_test[COLUMNS] - SPLIT.truth["mean"]["target"]
     left = rows - model.transform(SPLIT.X_test) @ model.components_

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import bayes_transfer as bt
-from bayes_transfer.estimators.vectors import base
+from bayes_transfer.estimators import classifier
 
 
 def fit(kind, split, X=None, **options):
@@ -42,8 +42,11 @@ def test_observed_class_priors_favour_the_classes_with_more_rows(model, split):
 
 def test_blocks_of_rows_change_nothing(model, split, monkeypatch):
     whole = model.predict_proba(split.X_test)
-    monkeypatch.setattr(base, "_BLOCK_CELLS", 500)
+    monkeypatch.setattr(classifier, "ROWS_AT_ONCE", 13)
     np.testing.assert_allclose(model.predict_proba(split.X_test), whole)
+    gappy = split.X_test.assign(x1=split.X_test["x1"].mask(np.arange(len(whole)) == 30))
+    with pytest.raises(ValueError, match="from row 26 of X: Column 'x1' is missing at position 4"):
+        model.predict(gappy)
 
 
 def test_units_and_constant_columns_change_nothing(model, split):
@@ -107,7 +110,7 @@ def test_a_source_with_the_wrong_labels_ranks_last():
         ({}, {"temperature": 0}, "temperature"),
         ({}, {"class_prior": "flat"}, "class_prior"),
         ({}, {"source_weight": 2}, "source_weight"),
-        ({}, {"n_components": 101}, "limit is 100"),
+        ({}, {"n_components": 101}, "from 1 to 100"),
         ({}, {"tail": -1}, "tail"),
     ],
 )

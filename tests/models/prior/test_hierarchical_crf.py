@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import bayes_transfer as bt
+from bayes_transfer.estimators.sequences import tagger
 from bayes_transfer.estimators.sequences.features import shape
 from tests.gradients import assert_gradient_is_right
 
@@ -68,6 +69,18 @@ def test_empty_unlabelled_and_unknown(model):
         model.log_density(X, ["X never", "", None, None]), [-np.inf, np.nan, np.nan, np.nan]
     )
     assert model.score(X, ["X never", "", None, None]) == 0.5
+
+
+def test_blocks_of_sentences_change_nothing_even_if_one_has_no_tags(model, monkeypatch):
+    X, y = SPLIT.X_test[:8], SPLIT.y_test[:8].mask(np.arange(8) < 3)
+
+    def answers():
+        return np.vstack(model.predict_proba(X)), model.log_density(X, y), model.score(X, y)
+
+    whole = answers()
+    monkeypatch.setattr(tagger, "_SENTENCES_AT_ONCE", 3)
+    for found, expected in zip(answers(), whole, strict=True):
+        np.testing.assert_allclose(found, expected)
 
 
 def test_the_report_tells_a_swapped_source_from_a_good_one():
