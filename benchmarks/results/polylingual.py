@@ -2,7 +2,8 @@
 the mean reciprocal rank, over three random splits. The other 298 documents train the model and give
 the dictionary. They have about 50 words each. "Translated tf-idf" replaces each word by its
 translations, keeps a word that has none, and ranks by cosine; "untranslated" is the same without
-the dictionary, so that it matches names and numbers alone. The defaults were chosen on Spanish.
+the dictionary, so that it matches names and numbers alone. The model ranks by
+`translation_scores`, or for topics alone by `similarities`. The defaults were chosen on Spanish.
 """
 
 from collections.abc import Iterator
@@ -19,24 +20,25 @@ from benchmarks.results.harness import Row, measure
 
 TITLE = "Topics across languages"
 VARIANTS = {
-    "": {},
-    "dictionary only": {"aligned": None},
-    "alignments only": {"dictionary": None},
-    "200 topics": {"n_topics": 200},
+    "": ("translation_scores", {}),
+    "dictionary only": ("translation_scores", {"aligned": None}),
+    "alignments only": ("translation_scores", {"dictionary": None}),
+    "topics alone": ("similarities", {}),
+    "200 topics alone": ("similarities", {"n_topics": 200}),
 }
 
 
 def rows() -> Iterator[Row]:
     for language, name in {"de": "German", "fr": "French"}.items():
         splits = [bt.datasets.fetch_parallel_ud(language, random_state=seed) for seed in range(3)]
-        for variant, options in VARIANTS.items():
+        for variant, (method, options) in VARIANTS.items():
             yield measure(
                 partial(_model, options),
                 splits,
                 task=f"Parallel UD, {name} → English",
                 metric="reciprocal rank",
                 higher_is_better=True,
-                score=lambda model, split: _reciprocal_ranks(model.similarities(*_sides(split))),
+                score=partial(_retrieval, method),
                 baselines={
                     "chance": lambda split: np.mean(1 / (1 + np.arange(len(split.X_test) // 2))),
                     "untranslated tf-idf": partial(_tf_idf, translated=False),
@@ -44,6 +46,10 @@ def rows() -> Iterator[Row]:
                 },
                 variant=variant,
             )
+
+
+def _retrieval(method: str, model: bt.PolylingualTreeLDA, split: bt.TransferSplit) -> np.ndarray:
+    return _reciprocal_ranks(getattr(model, method)(*_sides(split)))
 
 
 def _model(options: dict, split: bt.TransferSplit) -> bt.PolylingualTreeLDA:

@@ -23,11 +23,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor.tensor as pt
 from scipy import sparse
 
 from bayes_transfer.blocks.admixture import admixture
-from bayes_transfer.datasets.simulated_text import documents_split, planted_topics
+from bayes_transfer.blocks.concepts import concept_tree
+from bayes_transfer.blocks.declarations import coords, settings, symmetric_dirichlet
+from bayes_transfer.datasets.simulated_text import (
+    document_domains,
+    documents_split,
+    planted_topics,
+    shuffled_words,
+)
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.text import Corpus, Values
 from bayes_transfer.estimators.text.unlabelled.base import TopicCount
@@ -54,26 +60,23 @@ def polylingual_tree_lda(
 
     `concepts[e, l]` is the position in `words` of concept e's word in language l, or -1.
     """
-    sizes = {"topic": n_topics, "concept": len(concepts), "document": unit.max() + 1}
-    coords = {name: range(size) for name, size in sizes.items()}
-    # Each path from a concept to a word, and its end as a place in languages × words.
-    concept, side = np.nonzero(concepts >= 0)
-    place = side * len(words) + concepts[concept, side]
     others = max(1, (len(words) - len(np.unique(concepts)) + 1) / len(domains))
-    with pm.Model(coords=coords | {"domain": domains, "word": words}) as model:
-        concept, place = pm.Data("concept_index", concept), pm.Data("word_index", place)
+    tree = concept_tree(counts, language, concepts)
+    dims = coords(topic=n_topics, concept=len(concepts), document=unit.max() + 1)
+    with pm.Model(coords=dims | coords(domain=domains, word=words)) as model:
+        side, word = pm.Data("leaf_language", tree.language), pm.Data("leaf_word", tree.word)
+        concept, leaf = pm.Data("path_concept", tree.concept), pm.Data("path_leaf", tree.leaf)
         unit, wordless = pm.Data("unit_index", unit), pm.Data("wordless", 1.0 * (concepts < 0))
         breadth = pm.Data("breadth", np.append(np.ones(len(concepts) - 1), others))
-        alpha, eta = pm.Data("alpha", float(alpha)), pm.Data("eta", float(eta))
-        size = model.dim_lengths
+        alpha, eta = settings(alpha=alpha, eta=eta)
 
         rho = pm.Dirichlet("rho", eta * breadth, dims=("topic", "concept"))
-        psi = pm.Dirichlet("psi", pt.full(size["word"], eta), dims=("domain", "topic", "word"))
-        theta = pm.Dirichlet("theta", pt.full(size["topic"], alpha), dims=("document", "topic"))
+        psi = symmetric_dirichlet("psi", eta, dims=("domain", "topic", "word"))
+        theta = symmetric_dirichlet("theta", alpha, dims=("document", "topic"))
 
-        own = (psi * (rho @ wordless).T[:, :, None]).swapaxes(1, 2)
-        phi = own.reshape((-1, size["topic"]))[place].inc(rho.T[concept]).reshape(own.shape)
-        pm.Potential("words", admixture(theta[unit], phi.swapaxes(1, 2), counts, group=language))
+        own = psi.mT[side, word] * (rho @ wordless).T[side]
+        phi = own[leaf].inc(rho.T[concept]).T
+        pm.Potential("words", admixture(theta[unit], phi, tree.counts))
     return model
 
 
@@ -94,7 +97,7 @@ def simulate(
     rng = np.random.default_rng(random_state)
     topics = planted_topics(np.arange(n_words) % n_topics, True, rng)
     theta = rng.dirichlet(np.full(n_topics, 0.3), 3 * n_documents)
-    language = np.repeat([0, 1, 1], n_documents)
+    language = document_domains(2, n_documents)
 
     def written(theta: np.ndarray, language: np.ndarray) -> np.ndarray:
         counts = rng.multinomial(n_tokens, theta @ topics)
@@ -102,8 +105,7 @@ def simulate(
 
     split = documents_split(written(theta, language), language, n_documents, {"theta": theta})
     words = split.X.columns[1:].to_numpy().reshape(2, -1)[:, : int(0.8 * n_words)].copy()
-    wrong = np.flatnonzero(rng.random(words.shape[1]) >= relatedness)
-    words[1, wrong] = words[1, rng.permutation(wrong)]
+    words[1] = shuffled_words(words[1], relatedness, rng)
     translations = split.X.head(n_documents).copy()
     translations.iloc[:, 1:] = written(theta[-n_documents:], language[:n_documents])
     split.truth.update(topics=topics, translations=translations)
@@ -122,8 +124,8 @@ class PolylingualTreeLDA(MultilingualTopics):
     ----------
     n_topics
         The number of topics.
-    alpha, eta
-        The concentrations of a document's topics, and of a topic's concepts and words.
+    eta
+        The concentration of each topic's concepts and words.
     """
 
     n_topics: TopicCount = 50
@@ -143,21 +145,8 @@ class PolylingualTreeLDA(MultilingualTopics):
         return self._model_of(corpus, np.arange(len(corpus)), range(len(self.domains_) + 1))
 
     def _model_of(self, data: Corpus, unit: np.ndarray, domains: Sequence[Any]) -> pm.Model:
-        return polylingual_tree_lda(
-            data.counts,
-            data.domain,
-            unit,
-            self._concepts_in(len(domains)),
-            domains=domains,
-            words=self._vocabulary.words,
-            n_topics=self.n_topics,
-            alpha=self.alpha,
-            eta=self.eta,
-        )
-
-    def _concepts_in(self, n_languages: int) -> np.ndarray:
-        """The concepts, which have no word in a language first seen at prediction."""
-        return np.pad(self._concepts, ((0, 0), (0, 1)), constant_values=-1)[:, :n_languages]
+        concepts = self._concepts_in(len(domains))
+        return self._with_options(data.counts, data.domain, unit, concepts, domains=domains)
 
     def _tables(self, values: Values) -> np.ndarray:
         rho, psi = values["rho"], values["psi"]

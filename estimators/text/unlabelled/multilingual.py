@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics.pairwise import cosine_similarity
+from sklearn.utils import gen_batches
 
+from bayes_transfer.blocks.concepts import concept_counts
 from bayes_transfer.estimators.domains import rows_by_domain
 from bayes_transfer.estimators.frames import Rows, column
 from bayes_transfer.estimators.identifiers import blank_as_missing
@@ -20,7 +23,7 @@ from bayes_transfer.estimators.text.unlabelled.dictionary import (
     find_concepts,
     read_dictionary,
 )
-from bayes_transfer.estimators.vocabulary import Vocabulary
+from bayes_transfer.estimators.vocabulary import Vocabulary, tokens
 from bayes_transfer.inference.checks import (
     Share,
 )
@@ -28,6 +31,8 @@ from bayes_transfer.inference.checks import (
 # In fewer documents than this, a word cannot be told to be a stop word.
 _FEWEST_FOR_STOP_WORD = 20
 _LANGUAGES_SHOWN = 4
+_TOPICS_SHARE = 0.05
+_SCORES_AT_ONCE = 1_000_000
 
 
 class MultilingualTopics(TopicModel):
@@ -56,6 +61,40 @@ class MultilingualTopics(TopicModel):
         """
         roots = (np.sqrt(self.transform(each)) for each in (X, candidates))
         return cosine_similarity(*(each - each.mean(axis=1, keepdims=True) for each in roots))
+
+    def translation_scores(self, X: Any, candidates: Any) -> np.ndarray:
+        """Rows of `X` × rows of `candidates`: a score, at most 1, that is high for a translation.
+
+        It is mostly the tf-idf cosine of their concepts and of words that they spell alike, even
+        those that the model never saw, such as names. `similarities` decides the close cases.
+        """
+        sides = [self._new_rows(each) for each in (X, candidates)]
+        vocabulary, n_languages = self._vocabulary_of(sides), len(self.domains_)
+        concepts = self._concepts_in(n_languages + 1)
+        queries, documents = (
+            concept_counts(vocabulary.read(each.X)[0], each.domain.clip(max=n_languages), concepts)
+            for each in sides
+        )
+        rarity, scores = TfidfTransformer().fit(documents), self.similarities(X, candidates)
+        queries, documents = (rarity.transform(each.log1p()) for each in (queries, documents))
+        scores *= _TOPICS_SHARE
+        for rows in gen_batches(len(scores), 1 + _SCORES_AT_ONCE // scores.shape[1]):
+            scores[rows] += (1 - _TOPICS_SHARE) * (queries[rows] @ documents.T).toarray()
+        return scores
+
+    def _vocabulary_of(self, sides: list[Rows]) -> Vocabulary:
+        """The model's words, and then any others that these rows have."""
+        known = self._vocabulary
+        if self.text is None:
+            return known
+        texts = (column(each.X, self.text, "the text") for each in sides)
+        found = {word for each in texts for text in each.dropna() for word in tokens(str(text))}
+        others = sorted(found.difference(known.words, known.stop_words))
+        return replace(known, words=known.words.append(pd.Index(others, dtype=known.words.dtype)))
+
+    def _concepts_in(self, n_languages: int) -> np.ndarray:
+        """The concepts, which have no word in a language first seen at prediction."""
+        return np.pad(self._concepts, ((0, 0), (0, 1)), constant_values=-1)[:, :n_languages]
 
     def _encode(self, rows: Rows) -> Corpus:
         entries = read_dictionary(

@@ -71,6 +71,24 @@ def test_a_word_known_only_from_the_dictionary_finds_its_topic():
     assert model.similarities(german, TEXTS.head(2)).argmax(axis=1).tolist() == [0, 1]
 
 
+def test_translations_are_told_apart_by_concepts_and_by_names_never_seen():
+    english = pd.DataFrame({"domain": "en", "text": ["dog Bergen", "dog Lima", "cat Lima", "gift"]})
+    german = pd.DataFrame({"text": ["Köter Bergen", "Hund Lima", "Katze Lima", "Gift", None]})
+    model = fit_texts(WORDS)
+    scores = model.translation_scores(german, english)
+    assert scores.argmax(axis=1)[:3].tolist() == [0, 1, 2]
+    # Neither a false friend nor an empty text has a word in common with any.
+    np.testing.assert_allclose(scores[3:], 0.05 * model.similarities(german, english)[3:])
+    np.testing.assert_allclose(model.translation_scores(english, english).diagonal(), 1, rtol=1e-5)
+
+
+def test_counts_and_mixed_languages_are_scored_row_by_row():
+    model, candidates = fit(), SPLIT.truth["translations"]
+    mixed = pd.concat([SPLIT.X_test.head(2), candidates.head(2)]).iloc[[0, 2, 1, 3]]
+    alone = [model.translation_scores(mixed.iloc[[row]], candidates)[0] for row in range(4)]
+    np.testing.assert_allclose(model.translation_scores(mixed, candidates), alone, atol=1e-5)
+
+
 def test_words_spelled_alike_are_concepts_unless_translated_otherwise():
     model = fit_texts(WORDS)
     pairs = {tuple(model.vocabulary_[each]) for each in model._concepts if (each >= 0).all()}
