@@ -49,10 +49,10 @@ def path_posterior(
 ) -> np.ndarray:
     """Rows × paths: the probability of each path, given the arguments of `path_admixture`."""
     weights = np.broadcast_to(weights, (len(theta), len(paths)))
-    operands = (np.ascontiguousarray(each, float) for each in (np.hstack([theta, weights]), phi))
-    matrix = (each.get_value(borrow=True) for each in csr_inputs(counts))
-    gradient = _value_and_gradients(*operands, *matrix, np.ascontiguousarray(paths, np.int64))[1]
-    return weights * gradient[:, -len(paths) :]
+    passes = PathPasses(sparse.csr_matrix(counts), len(phi), False, np.asarray(paths))
+    passes.run(np.hstack([theta, weights]), phi.T, np.arange(len(theta)))
+    shares = weights * passes.for_theta[:, -len(paths) :]
+    return shares / shares.sum(axis=1, keepdims=True)
 
 
 @kernel
@@ -158,10 +158,10 @@ def _kernel(n_levels: int) -> Callable[..., None]:
                 total += scores[path]
             for path in range(len(paths)):
                 share = scores[path] / total
+                slope = share / both[row, n_levels + path] if share else share
+                for_both[row, n_levels + path] = slope * slope if squared else slope
                 if share < _NEGLIGIBLE:
                     continue
-                slope = share / both[row, n_levels + path]
-                for_both[row, n_levels + path] = slope * slope if squared else slope
                 for cell in cells:
                     word, probability = np.uint64(columns[cell]), np.float32(0)
                     for level in range(n_levels):

@@ -1,5 +1,7 @@
 """Rough groups of rows and of topics, from which the fit of a mixture or a tree can start."""
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
@@ -7,12 +9,15 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.utils.extmath import randomized_svd
 
 _STEPS, _TRIES = 15, 8
+# A start need not be exact: a few power steps find the directions, and a sample the centres.
+_POWER_STEPS, _SAMPLED_PER_GROUP = 4, 300
 
 
 def embed(counts: sparse.csr_matrix, n_dimensions: int, rng: np.random.Generator) -> np.ndarray:
     """Each row as a unit vector along the leading directions of the table's tf-idf."""
-    weighted = TfidfTransformer(sublinear_tf=True).fit_transform(counts.ceil())
-    left, scales, _ = randomized_svd(weighted, n_dimensions, random_state=rng.integers(2**32))
+    weighted = TfidfTransformer(sublinear_tf=True).fit_transform(counts.ceil().astype(np.float32))
+    seed = rng.integers(2**32)
+    left, scales, _ = randomized_svd(weighted, n_dimensions, n_iter=_POWER_STEPS, random_state=seed)
     return _unit(left * scales)
 
 
@@ -22,19 +27,22 @@ def cluster(
     """Points × groups memberships by spherical k-means. Unless `equal`, a group may be empty."""
     if len(points) <= n_groups:
         return np.eye(len(points), n_groups)
+    assign = _dealt_equally if equal else partial(np.argmax, axis=1)
+    most = _SAMPLED_PER_GROUP * n_groups
+    sample = points if len(points) <= most else rng.choice(points, most, replace=False)
 
-    def k_means() -> tuple[float, np.ndarray]:
-        sums, group = rng.choice(points, n_groups, replace=False), np.empty(0, int)
+    def k_means() -> np.ndarray:
+        """The sum of each group's points, which is long if they are alike."""
+        sums, group = rng.choice(sample, n_groups, replace=False), np.empty(0, int)
         for _ in range(_STEPS):
-            closeness, before = points @ _unit(sums).T, group
-            group = _dealt_equally(closeness) if equal else closeness.argmax(axis=1)
+            group, before = assign(sample @ _unit(sums).T), group
             if np.array_equal(group, before):
                 break
-            sums = np.eye(n_groups)[group].T @ points
-        return np.linalg.norm(sums, axis=1).sum(), group
+            sums = np.eye(n_groups, dtype=points.dtype)[group].T @ sample
+        return sums
 
-    _, best = max((k_means() for _ in range(_TRIES)), key=lambda each: each[0])
-    return np.eye(n_groups)[best]
+    best = max((k_means() for _ in range(_TRIES)), key=lambda it: np.linalg.norm(it, axis=1).sum())
+    return np.eye(n_groups)[assign(points @ _unit(best).T)]
 
 
 def arrange(theta: np.ndarray, n_branches: int, rng: np.random.Generator) -> list[int]:

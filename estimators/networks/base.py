@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_transfer.estimators.base import TransferEstimator
 from bayes_transfer.estimators.frames import Rows, in_blocks
 from bayes_transfer.estimators.held_out import held_out_evidence
 from bayes_transfer.estimators.networks.links import Links
 from bayes_transfer.estimators.networks.rankings import Ranking
 from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.estimators.text.tokens import Values
+from bayes_transfer.estimators.trial_fits import TrialFits
 from bayes_transfer.estimators.verdict import report_evidence
 from bayes_transfer.inference import cvb
 from bayes_transfer.inference.checks import require_count
@@ -27,10 +27,9 @@ from bayes_transfer.inference.structure import Structure
 NEW, ABSENT = -1, -2
 _PREDICTION_DRAWS, _JUDGED = 50, 8
 _HELD_OUT_SHARE, _FEWEST_LINKS = 0.25, 12
-_TRIAL = CVB(tolerance=0.01, draws=2)
 
 
-class LinkRanker(TransferEstimator):
+class LinkRanker(TrialFits):
     """Base of the models that give each chooser a distribution over candidates."""
 
     data_kind = "networks"
@@ -115,22 +114,16 @@ class LinkRanker(TransferEstimator):
     def _trial(self, data: Any, held_out: Links) -> np.ndarray:
         """The log chances of some links after a rough fit to other data with the same ids."""
         trial = copy(self)
-        trial.progress = False
-        # cvb may be unable to take the user's own priors.
-        if self._diagnostics.engine == "cvb" or not self.priors:
-            trial.inference = _TRIAL
-        trial._fit_encoded(data)
-        return trial._log_chances(held_out)
+        trial._learn(data)
+        return np.log(trial._ranking(self._trial_means(data)).of_links(held_out))
 
     def _log_density(self, rows: Rows) -> np.ndarray:
         links = self._links(rows)
         known = links.chosen >= 0
         found = np.where(links.chosen == NEW, np.log(self._novelty), np.nan)
-        found[known] = self._log_chances(links.keep(known)) + np.log1p(-self._novelty)
+        chances = np.mean([each.of_links(links.keep(known)) for each in self._rankings], axis=0)
+        found[known] = np.log(chances * (1 - self._novelty))
         return found
-
-    def _log_chances(self, links: Links) -> np.ndarray:
-        return np.log(sum(each.of_links(links) for each in self._rankings) / len(self._rankings))
 
     @cached_property
     def _rankings(self) -> list[Ranking]:

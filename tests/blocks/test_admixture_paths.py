@@ -42,8 +42,8 @@ def test_a_paths_posterior_is_the_sum_over_every_assignment_of_tokens_to_levels(
         for path in PATHS
     ]
     found = path_posterior(THETA, WEIGHTS, PHI, PATHS, COUNTS)
-    np.testing.assert_allclose(found[1], joint / joint.sum())
-    np.testing.assert_allclose(found[2], WEIGHTS[2])
+    np.testing.assert_allclose(found[1], joint / joint.sum(), rtol=1e-5)
+    np.testing.assert_allclose(found[2], WEIGHTS[2], rtol=1e-5)
 
 
 def test_both_kernels_equal_dense_algebra():

@@ -74,10 +74,8 @@ class GrownTree:
 
     def node_weights(self, by_path: np.ndarray, by_level: np.ndarray) -> np.ndarray:
         """Documents × nodes, from documents' weights of the paths and of the levels."""
-        weights, nodes = (
-            np.zeros((len(by_path), len(self.tree))),
-            sparse.eye(len(self.tree)).tocsr(),
-        )
+        nodes = sparse.eye(len(self.tree), format="csr")
+        weights = np.zeros((len(by_path), len(self.tree)))
         for level, on_path in enumerate(self.paths.T):
             weights += by_level[:, [level]] * (by_path @ nodes[on_path])
         return weights

@@ -21,13 +21,12 @@ from bayes_transfer.estimators.text.scoring import rehearsal
 from bayes_transfer.estimators.text.scoring.word_scores import WordScores, telling_words
 from bayes_transfer.estimators.text.tokens import Values
 from bayes_transfer.estimators.text.topic_report import joined
+from bayes_transfer.estimators.trial_fits import TrialFits
 from bayes_transfer.estimators.verdict import report_evidence
-from bayes_transfer.inference import cvb
 from bayes_transfer.inference.checks import require_count
-from bayes_transfer.inference.settings import CVB
 
 
-class DescribedClasses(ComposedClasses):
+class DescribedClasses(ComposedClasses, TrialFits):
     """Base of the classifiers in which attributes have weights `lam` of the topics `phi`.
 
     Parameters
@@ -124,9 +123,7 @@ class DescribedClasses(ComposedClasses):
 
     def _refitted(self, data: Corpus) -> WordScores:
         """The scores after a fit to other rows. It costs little, since class totals suffice."""
-        fit = cvb.run(self._build(data), CVB(draws=1), self._structure(data), self._rng(), False)
-        words = self._tables(cvb.means(fit.groups["variational"]))[0]
-        return _as_scores(self._corrected(words, data))
+        return _as_scores(self._corrected(self._tables(self._trial_means(data))[0], data))
 
     def _report(self, target: int | None) -> TransferReport:
         words = joined(self.attribute_words(6))

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from bayes_transfer.blocks.admixture_paths import path_posterior
-from bayes_transfer.estimators.frames import Rows
+from bayes_transfer.estimators.frames import Rows, in_blocks
 from bayes_transfer.estimators.identifiers import blank_as_missing, learn_names, positions
 from bayes_transfer.estimators.text.classifiers.bridging import TopicClassifier
 from bayes_transfer.estimators.text.classifiers.class_tree import (
@@ -51,8 +51,12 @@ class PathClassifier(TopicTree, TopicClassifier):
 
         Like naive Bayes it is overconfident. `predict_proba` has calibrated class probabilities.
         """
-        corpus = self._read(self._new_rows(X, None, domains))
-        by_path = self._by_path(corpus, self._folded_values(corpus))
+
+        def of_block(rows: Rows) -> np.ndarray:
+            corpus = self._read(rows)
+            return self._by_path(corpus, self._folded_values(corpus))
+
+        by_path = in_blocks(of_block, self._new_rows(X, None, domains))
         return pd.DataFrame(by_path, columns=self.tree_.nodes[self._grown.ends].rename("path"))
 
     def _encode(self, rows: Rows) -> PlacedCorpus:
