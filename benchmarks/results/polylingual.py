@@ -3,7 +3,8 @@ the mean reciprocal rank, over three random splits. The other 298 documents trai
 the dictionary. They have about 50 words each. "Translated tf-idf" replaces each word by its
 translations, keeps a word that has none, and ranks by cosine; "untranslated" is the same without
 the dictionary, so that it matches names and numbers alone. The model ranks by
-`translation_scores`, or for topics alone by `similarities`. The defaults were chosen on Spanish.
+`translation_scores`, or for topics alone by `similarities`. The defaults were chosen on Spanish;
+the treatment of stop words was revised there after a first run of this table.
 """
 
 from collections.abc import Iterator

@@ -39,10 +39,9 @@ def find_concepts(entries: pd.DataFrame, words: pd.Index, used: np.ndarray) -> n
     Besides the entries that link two languages, a word that several have `used` is a concept,
     unless the dictionary translates it otherwise.
     """
-    linked = words.get_indexer(entries.to_numpy(object).ravel()).reshape(entries.shape)
-    hits = np.pad(used, ((0, 0), (0, 1)))[:, linked].sum(axis=1)
-    linked = linked[(linked >= 0).sum(axis=1) > 1]
+    linked = linking_entries(entries, words)
     # hits[a, b] counts the words given for language b that occur in the text of language a.
+    hits = np.pad(used, ((0, 0), (0, 1)))[:, _positions(entries, words)].sum(axis=1)
     if len(entries) and (not len(linked) or 2 * hits.trace() <= hits.max(axis=0).sum()):
         raise ValueError(
             f"The dictionary's words, such as {entries.iloc[0].tolist()}, are not those of their "
@@ -52,6 +51,16 @@ def find_concepts(entries: pd.DataFrame, words: pd.Index, used: np.ndarray) -> n
     free = (used & ~listed).sum(axis=0) > 1
     alike = np.where(listed[:, free], -1, np.flatnonzero(free)).T
     return np.vstack([np.unique(np.vstack([linked, alike]), axis=0), np.full(len(used), -1)])
+
+
+def linking_entries(entries: pd.DataFrame, words: pd.Index) -> np.ndarray:
+    """The entries with two or more of the `words`, as positions among those, or -1."""
+    found = _positions(entries, words)
+    return found[(found >= 0).sum(axis=1) > 1]
+
+
+def _positions(entries: pd.DataFrame, words: pd.Index) -> np.ndarray:
+    return words.get_indexer(entries.to_numpy(object).ravel()).reshape(entries.shape)
 
 
 def _as_frame(dictionary: Any, languages: pd.Index, target: int | None) -> pd.DataFrame:

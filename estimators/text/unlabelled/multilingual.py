@@ -21,6 +21,7 @@ from bayes_transfer.estimators.text.unlabelled.base import TopicModel
 from bayes_transfer.estimators.text.unlabelled.dictionary import (
     DictionaryLike,
     find_concepts,
+    linking_entries,
     read_dictionary,
 )
 from bayes_transfer.estimators.vocabulary import Vocabulary, tokens
@@ -65,12 +66,11 @@ class MultilingualTopics(TopicModel):
     def translation_scores(self, X: Any, candidates: Any) -> np.ndarray:
         """Rows of `X` × rows of `candidates`: a score, at most 1, that is high for a translation.
 
-        It is mostly the tf-idf cosine of their concepts and of words that they spell alike, even
-        those that the model never saw, such as names. `similarities` decides the close cases.
+        It is mostly the tf-idf cosine of their words, through the dictionary or else by spelling,
+        even those that no topic has, such as names. `similarities` decides the close cases.
         """
-        sides = [self._new_rows(each) for each in (X, candidates)]
-        vocabulary, n_languages = self._vocabulary_of(sides), len(self.domains_)
-        concepts = self._concepts_in(n_languages + 1)
+        sides, n_languages = [self._new_rows(each) for each in (X, candidates)], len(self.domains_)
+        vocabulary, concepts = self._with_every_word(sides)
         queries, documents = (
             concept_counts(vocabulary.read(each.X)[0], each.domain.clip(max=n_languages), concepts)
             for each in sides
@@ -82,25 +82,30 @@ class MultilingualTopics(TopicModel):
             scores[rows] += (1 - _TOPICS_SHARE) * (queries[rows] @ documents.T).toarray()
         return scores
 
-    def _vocabulary_of(self, sides: list[Rows]) -> Vocabulary:
-        """The model's words, and then any others that these rows have."""
-        known = self._vocabulary
+    def _with_every_word(self, sides: list[Rows]) -> tuple[Vocabulary, np.ndarray]:
+        """The model's words and concepts, with any others of these rows and of the dictionary."""
+        known, concepts = self._vocabulary, self._concepts_in(len(self.domains_) + 1)
         if self.text is None:
-            return known
-        texts = (column(each.X, self.text, "the text") for each in sides)
-        found = {word for each in texts for text in each.dropna() for word in tokens(str(text))}
-        others = sorted(found.difference(known.words, known.stop_words))
-        return replace(known, words=known.words.append(pd.Index(others, dtype=known.words.dtype)))
+            return known, concepts
+        entries = self._entries().reindex(columns=range(concepts.shape[1]))
+        listed = set(entries.stack().dropna())
+        texts = pd.concat(column(each.X, self.text, "the text").dropna() for each in sides)
+        found = listed | {word for text in texts for word in tokens(str(text))}
+        # A stop word, such as "two" or "after", is evidence only if it can be translated.
+        stops = set(known.stop_words) - listed
+        words = pd.Index([*known.words, *sorted(found.difference(known.words, stops))])
+        concepts = np.unique(np.vstack([concepts, linking_entries(entries, words)]), axis=0)
+        return Vocabulary(words, self.text, tuple(stops)), concepts
+
+    def _entries(self) -> pd.DataFrame:
+        return read_dictionary(self.dictionary, self.domains_, self._target, self.text is not None)
 
     def _concepts_in(self, n_languages: int) -> np.ndarray:
         """The concepts, which have no word in a language first seen at prediction."""
         return np.pad(self._concepts, ((0, 0), (0, 1)), constant_values=-1)[:, :n_languages]
 
     def _encode(self, rows: Rows) -> Corpus:
-        entries = read_dictionary(
-            self.dictionary, self.domains_, self._target, self.text is not None
-        )
-        unit = self._units(rows)
+        entries, unit = self._entries(), self._units(rows)
         if self.aligned is not None:
             rows = replace(rows, X=rows.X.drop(columns=[self.aligned]))
         if self.text is None:

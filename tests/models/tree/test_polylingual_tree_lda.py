@@ -82,6 +82,14 @@ def test_translations_are_told_apart_by_concepts_and_by_names_never_seen():
     np.testing.assert_allclose(model.translation_scores(english, english).diagonal(), 1, rtol=1e-5)
 
 
+def test_a_saved_model_matches_by_entries_that_no_topic_has(tmp_path):
+    fit_texts(WORDS | {"two": "zwei", "owl": "Eule"}).save(tmp_path / "model.bt")
+    english = pd.DataFrame({"domain": "en", "text": ["dog", "two dog", "owl dog"]})
+    german = pd.DataFrame({"text": ["zwei Hund", "Eule Hund"]})
+    scores = bt.load(tmp_path / "model.bt").translation_scores(german, english)
+    assert scores.argmax(axis=1).tolist() == [1, 2]
+
+
 def test_counts_and_mixed_languages_are_scored_row_by_row():
     model, candidates = fit(), SPLIT.truth["translations"]
     mixed = pd.concat([SPLIT.X_test.head(2), candidates.head(2)]).iloc[[0, 2, 1, 3]]
