@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import chdtrc, gammaln, logsumexp
+from scipy.special import gammaln, logsumexp
 
-from bayes_transfer.blocks.count_tables import Tables, log_rising_sum_and_gradient
+from bayes_transfer.blocks.class_tables import ClassTables
+from bayes_transfer.blocks.count_tables import log_rising_sum_and_gradient
 
 # Three states follow no lender. The lenders are all sources pooled ("typical"), then each source.
 UNRELATED, BLIND, BLIND_WITH_CLASS_SIZES, TYPICAL, FIRST_SOURCE = range(5)
@@ -19,56 +20,6 @@ _NEVER = -1e30
 _TERMS_PER_BATCH = 2_000_000
 _TERMS_PER_GRADIENT = 4000
 _TARGETS_FOR_KAPPA = 8
-
-
-class ClassTables(Tables):
-    """A table of class sizes, then for each class a table for each feature.
-
-    Feature 0 is the class label; `levels` counts the levels of the others.
-    """
-
-    def __init__(self, n_classes: int, levels: Sequence[int]) -> None:
-        super().__init__([n_classes, *list(levels) * n_classes])
-        self.n_classes, self.levels = n_classes, np.array([n_classes, *levels])
-        self.feature = np.array([0, *list(range(1, len(levels) + 1)) * n_classes])
-
-    def split(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Views of the class sizes, and of the rest as classes × all features' levels."""
-        by_class = cells[..., self.n_classes :].reshape(
-            *cells.shape[:-1], self.n_classes, self.levels[1:].sum()
-        )
-        return cells[..., : self.n_classes], by_class
-
-    def class_blind(self, cells: np.ndarray) -> np.ndarray:
-        """The same class sizes, with every class given the features' overall frequencies."""
-        blind = cells.copy()
-        class_sizes, by_class = self.split(blind)
-        shares = class_sizes / np.maximum(class_sizes.sum(axis=-1, keepdims=True), 1)
-        by_class[:] = shares[..., None] * by_class.sum(axis=-2, keepdims=True)
-        return blind
-
-    def independence_p_values(self, cells: np.ndarray) -> np.ndarray:
-        """Pearson's test that no feature depends on the class: for all rows of counts, then each.
-
-        The first is stratified, so that places which differ in both classes and features do not
-        make a relation out of none.
-        """
-        if len(self.levels) == 1:
-            return np.ones(1 + len(cells))
-        features, observed = Tables(self.levels[1:]), self.split(cells)[1]
-        by_class = features.totals(observed)
-        shares = by_class / np.maximum(by_class.sum(axis=1, keepdims=True), 1e-300)
-        expected = observed.sum(axis=1, keepdims=True) * shares[..., features.of_cell]
-        observed, expected = (
-            np.concatenate([each.sum(axis=0, keepdims=True), each]) for each in (observed, expected)
-        )
-        statistic = ((observed - expected) ** 2 / np.maximum(expected, 1e-300)).sum(axis=(1, 2))
-        seen = (
-            features.totals(np.sign(observed.sum(axis=1))),
-            np.sign(features.totals(observed)).sum(axis=1),
-        )
-        freedom = np.prod(np.maximum(np.array(seen) - 1, 0), axis=0).sum(axis=1)
-        return np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), statistic), 1.0)
 
 
 class Terms(NamedTuple):

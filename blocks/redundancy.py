@@ -5,35 +5,48 @@ the sum's variance within a class would be the sum of the scores' variances. Whe
 the log odds are too large by the same ratio (exactly so if the sum is normally distributed).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import gen_batches
 
 from bayes_transfer.blocks.count_tables import Tables
 
+_ROWS_PER_BATCH = 20_000
 
-def score_variances(
-    X: sparse.csr_matrix,
-    group: np.ndarray,
-    counts: np.ndarray,
-    log_tables: np.ndarray,
-    levels: Sequence[int],
-) -> np.ndarray:
-    """The within-group sum of squares of the log odds: if features were independent, and actual.
 
-    `X` is rows × levels, `group` numbers each row's domain and class (-1 to skip it), `counts` is
-    groups × levels, and `log_tables` classes × levels.
+@dataclass(frozen=True)
+class Scores:
+    """Within-group sums of squares of the log odds, where a group is one class in one domain.
+
+    `counts` is groups × levels, and `log_tables` classes × levels.
     """
-    sums = np.zeros(2)
-    if not len(levels):
-        return sums
-    features = Tables(levels)
-    sizes = np.maximum(features.totals(counts), 1e-300)
-    group_of_entry = np.repeat(group.astype(np.int32), np.diff(X.indptr))
-    for score in log_tables - log_tables.mean(axis=0):
-        residual = score - (features.totals(counts * score) / sizes)[:, features.of_cell]
-        entries = X.data * residual[group_of_entry, X.indices]
-        by_row = sparse.csr_matrix((entries, X.indices, X.indptr), X.shape) @ np.ones(X.shape[1])
-        sums += (counts * residual**2).sum(), (by_row[group >= 0] ** 2).sum()
-    return sums
+
+    counts: np.ndarray
+    log_tables: np.ndarray
+    levels: Sequence[int]
+
+    def if_independent(self) -> float:
+        return sum((self.counts * each**2).sum() for each in self._residuals())
+
+    def actual(self, X: sparse.csr_matrix, group: np.ndarray) -> float:
+        """The part of some of the rows, which are rows × levels. Those in group -1 are skipped."""
+        total = 0.0
+        for residual in self._residuals():
+            for batch in gen_batches(len(group), _ROWS_PER_BATCH):
+                rows = X[batch]
+                group_of_entry = np.repeat(group[batch], np.diff(rows.indptr))
+                rows.data = rows.data * residual[group_of_entry, rows.indices]
+                total += ((rows @ np.ones(X.shape[1]))[group[batch] >= 0] ** 2).sum()
+        return total
+
+    def _residuals(self) -> Iterator[np.ndarray]:
+        """For each class, groups × levels: a level's score less its feature's mean in the group."""
+        if not len(self.levels):
+            return
+        features = Tables(self.levels)
+        sizes = np.maximum(features.totals(self.counts), 1e-300)
+        for score in self.log_tables - self.log_tables.mean(axis=0):
+            yield score - (features.totals(self.counts * score) / sizes)[:, features.of_cell]

@@ -1,19 +1,23 @@
 """Every prediction of a classifier, from its log probabilities."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
+from sklearn.utils.validation import check_is_fitted
 
 from bayes_transfer.datasets.splitting import closest
 from bayes_transfer.estimators.frames import ROWS_AT_ONCE, Rows, as_table, in_blocks
-from bayes_transfer.estimators.identifiers import blank_as_missing, learn_names, positions
+from bayes_transfer.estimators.identifiers import blank_as_missing, learn_names, positions, union
 from bayes_transfer.estimators.labelling import LabelSuggester, spread_over
+from bayes_transfer.estimators.shards import Shards, is_dask
 
 _CELLS_AT_ONCE = 2**22
+_MOST_LABELS = 100_000
 
 
 class Classifier(ClassifierMixin, LabelSuggester):
@@ -21,18 +25,27 @@ class Classifier(ClassifierMixin, LabelSuggester):
 
     _max_classes: ClassVar[int] = 1000
 
-    def predict_proba(self, X: Any, *, domains: Any = None) -> np.ndarray:
+    def predict_proba(self, X: Any, *, domains: Any = None) -> Any:
         """Class probabilities, one column for each of `classes_`."""
+        if is_dask(X):
+            check_is_fitted(self)
+            meta = pd.DataFrame(columns=self.classes_, dtype=float)
+            return self._lazily("predict_proba", meta, X, domains=domains)
         rows = self._new_rows(X, None, domains)
         return self._in_blocks(lambda block: np.exp(self._log_proba(block)), rows)
 
-    def predict(self, X: Any, *, domains: Any = None) -> np.ndarray:
+    def predict(self, X: Any, *, domains: Any = None) -> Any:
         """The most probable class of each row."""
+        if is_dask(X):
+            check_is_fitted(self)
+            return self._lazily("predict", pd.Series(self.classes_)[:0], X, domains=domains)
         best = self._in_blocks(self._best_class, self._new_rows(X, None, domains))
         return self.classes_[best]
 
-    def log_density(self, X: Any, y: Any, *, domains: Any = None) -> np.ndarray:
+    def log_density(self, X: Any, y: Any, *, domains: Any = None) -> Any:
         """The log posterior predictive probability of each row's label; NaN if it has none."""
+        if is_dask(X):
+            return self._lazily("log_density", pd.Series(dtype=float), X, y=y, domains=domains)
         return self._in_blocks(self._log_proba_of_label, self._new_rows(X, y, domains))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, domains: Any = None) -> float:
@@ -49,7 +62,11 @@ class Classifier(ClassifierMixin, LabelSuggester):
         raise NotImplementedError
 
     def _in_blocks(self, answer: Callable[[Rows], np.ndarray], rows: Rows) -> np.ndarray:
-        return in_blocks(answer, rows, min(ROWS_AT_ONCE, _CELLS_AT_ONCE // len(self.classes_)))
+        size = min(self._rows_at_once(), _CELLS_AT_ONCE // len(self.classes_))
+        return in_blocks(answer, rows, size)
+
+    def _rows_at_once(self) -> int:
+        return ROWS_AT_ONCE
 
     def _best_class(self, rows: Rows) -> np.ndarray:
         return self._log_proba(rows).argmax(axis=1)
@@ -84,6 +101,10 @@ class Classifier(ClassifierMixin, LabelSuggester):
         self.classes_ = (names if names.dtype == object else names.sort_values()).to_numpy()
         return self._class_positions(y)
 
+    def _learn_classes_in_parts(self, shards: Shards) -> None:
+        labels = shards.sum(_distinct_labels, add=list.__add__)
+        self._learn_classes(reduce(union, labels) if labels else None)
+
     def _class_positions(self, y: pd.Series | None) -> np.ndarray:
         if y is None:
             raise ValueError("y is needed here, and is None.")
@@ -102,3 +123,8 @@ class Classifier(ClassifierMixin, LabelSuggester):
 
     def _prior_outcomes(self, data: Any, draws: int) -> np.ndarray:
         return self.classes_[super()._prior_outcomes(data, draws)]
+
+
+def _distinct_labels(rows: Rows) -> list[pd.Series]:
+    # The cap only keeps a continuous outcome from being gathered before it is refused.
+    return [] if rows.y is None else [rows.y.drop_duplicates().head(_MOST_LABELS)]

@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from bayes_transfer.estimators.frames import as_numbers, column
-from bayes_transfer.estimators.identifiers import blank_as_missing, learn_names, positions
+from bayes_transfer.estimators.identifiers import blank_as_missing, learn_names, positions, union
+from bayes_transfer.estimators.shards import Shards
 from bayes_transfer.estimators.storage import storable
 
 MAX_LEVELS = 10_000
 # Text with at most this many distinct values is a category, however few the rows.
 FEW_LEVELS = 20
+_MOST_SURVEYED = 2 * MAX_LEVELS
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 _DATES = {"datetime64", "datetime", "date"}
 
@@ -53,7 +55,11 @@ class Schema:
 
     @classmethod
     def learn(cls, X: pd.DataFrame) -> Self:
-        learned = {name: _learn_column(name, values) for name, values in X.items()}
+        return cls.learn_in_parts(Shards([X]))
+
+    @classmethod
+    def learn_in_parts(cls, tables: Shards) -> Self:
+        learned = {each.name: _learn_column(each) for each in tables.sum(_surveys)}
         identifiers = tuple(name for name, found in learned.items() if found is None)
         if identifiers:
             warnings.warn(
@@ -81,35 +87,79 @@ class Schema:
         return arrays
 
 
-def _learn_column(name: Hashable, values: pd.Series) -> Column | None:
-    """The column's kind, or None if it is an identifier."""
+@dataclass(frozen=True)
+class _Survey:
+    """What a column holds, in a form that adds up over parts of its rows.
+
+    `values` are the distinct ones; none if the dtype is numbers or times; and of very many, those
+    whose hashes are least.
+    """
+
+    name: Hashable
+    values: pd.Series
+    filled: int
+
+    def __add__(self, other: Self) -> Self:
+        values = _least_hashes(union(self.values, other.values))
+        return type(self)(self.name, values, self.filled + other.filled)
+
+    @property
+    def n_distinct(self) -> int:
+        """Exact if there are few, and otherwise estimated to 1% from how the hashes crowd."""
+        if len(self.values) < _MOST_SURVEYED:
+            return len(self.values)
+        return round(len(self.values) * 2.0**64 / _hashes(self.values).max())
+
+
+def _surveys(X: pd.DataFrame) -> list[_Survey]:
+    return [_survey(name, values) for name, values in X.items()]
+
+
+def _survey(name: Hashable, values: pd.Series) -> _Survey:
+    if values.dtype.kind in "iufmM":
+        return _Survey(name, values[:0], 0)
     inferred = pd.api.types.infer_dtype(values, skipna=True)
+    if inferred.startswith("mixed") and not values.map(pd.api.types.is_hashable).all():
+        raise TypeError(
+            f"Column {name!r} holds lists or dicts. Give each item a column of its own."
+        )
+    distinct = _least_hashes(values.drop_duplicates().dropna())
+    return _Survey(name, distinct, blank_as_missing(values).count())
+
+
+def _least_hashes(distinct: pd.Series) -> pd.Series:
+    if len(distinct) <= _MOST_SURVEYED:
+        return distinct
+    return distinct.iloc[np.argsort(_hashes(distinct))[:_MOST_SURVEYED]]
+
+
+def _hashes(values: pd.Series) -> np.ndarray:
+    return pd.util.hash_pandas_object(values, index=False, categorize=False).to_numpy()
+
+
+def _learn_column(survey: _Survey) -> Column | None:
+    """The column's kind, or None if it is an identifier."""
+    name, inferred = survey.name, pd.api.types.infer_dtype(survey.values)
     if inferred in _NUMBERS:
         return Column(name, "number")
     if inferred in _DATES:
         return Column(name, "date")
     if inferred.startswith("timedelta"):
         return Column(name, "duration")
-    if inferred.startswith("mixed") and not values.map(pd.api.types.is_hashable).all():
-        raise TypeError(
-            f"Column {name!r} holds lists or dicts. Give each item a column of its own."
-        )
-    values = blank_as_missing(values)
-    if inferred != "categorical" and values.nunique() > FEW_LEVELS:
-        _refuse_numbers_as_text(name, values.dropna())
-        if values.nunique() > values.count() / 2:
+    distinct = blank_as_missing(survey.values).dropna()
+    if inferred != "categorical" and len(distinct) > FEW_LEVELS:
+        _refuse_numbers_as_text(name, distinct)
+        if survey.n_distinct > survey.filled / 2:
             return None
-    levels = learn_names(values, f"Column {name!r}")
-    if len(levels) > MAX_LEVELS:
+    if len(distinct) > MAX_LEVELS:
         raise ValueError(
-            f"Column {name!r} has {len(levels):,} levels; the limit is {MAX_LEVELS:,}. "
+            f"Column {name!r} has about {survey.n_distinct:,} levels; the limit is {MAX_LEVELS:,}. "
             "Group its rare levels or drop it."
         )
-    return Column(name, "category", levels)
+    return Column(name, "category", learn_names(distinct, f"Column {name!r}"))
 
 
-def _refuse_numbers_as_text(name: Hashable, values: pd.Series) -> None:
-    distinct = values.drop_duplicates()
+def _refuse_numbers_as_text(name: Hashable, distinct: pd.Series) -> None:
     text = distinct[pd.to_numeric(distinct, errors="coerce").isna()]
     if len(text) < len(distinct) / 2:
         culprit = f", perhaps because of {text.tolist()[0]!r}" if len(text) else ""

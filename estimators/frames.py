@@ -1,8 +1,9 @@
 """Whatever the user passed as `X`, `y` and `domains`, as aligned pandas or sparse objects."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -41,10 +42,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.domain)
 
-    def __getitem__(self, block: slice) -> "Rows":
+    def __getitem__(self, block: slice) -> Self:
         X = self.X[block] if sparse.issparse(self.X) else self.X.iloc[block].reset_index(drop=True)
         y = None if self.y is None else self.y.iloc[block].reset_index(drop=True)
-        return Rows(X, y, self.domain[block])
+        return replace(self, X=X, y=y, domain=self.domain[block])
 
 
 def in_blocks(
@@ -55,11 +56,20 @@ def in_blocks(
     found = np.empty((len(rows), *first.shape[1:]), first.dtype)
     found[:size] = first
     for start in range(size, len(rows), size):
-        try:
+        with counting_from(start):
             found[start : start + size] = answer(rows[start : start + size])
-        except ValueError as error:
-            raise ValueError(f"Counting from row {start:,} of X: {error}") from error
     return found
+
+
+@contextmanager
+def counting_from(start: int) -> Iterator[None]:
+    """An error about a block of rows gives positions within it: say where the block starts."""
+    try:
+        yield
+    except ValueError as error:
+        if not start:
+            raise
+        raise ValueError(f"Counting from row {start:,} of X: {error}") from error
 
 
 def is_frame(X: Any) -> bool:

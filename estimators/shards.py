@@ -50,8 +50,7 @@ class Shards:
         """Each part is the same partition of all three. `y` and `domains` may be None."""
         from dask import delayed
 
-        if not hasattr(X, "columns"):
-            raise TypeError(f"X must be a Dask DataFrame, not a Dask {type(X).__name__}.")
+        _require_frame(X)
         # Optimised one by one, X and y could each be cut into partitions of its own.
         tables = X.to_delayed(optimize_graph=False)
         columns = _partitions(y, "y", len(tables)), _partitions(domains, "domains", len(tables))
@@ -99,15 +98,54 @@ def sampled(positions: np.ndarray, n: int) -> np.ndarray:
     return np.sort(np.argpartition(pd.util.hash_array(positions.astype(np.int64)), n)[:n])
 
 
+def by_partition(answer: Callable[..., Any], meta: Any, X: Any, **arguments: Any) -> Any:
+    """`answer(X, **arguments)` as a lazy Series or DataFrame like `meta`, with the index of `X`."""
+    from dask import delayed
+
+    _require_frame(X)
+    by_row = {name: arguments.pop(name) for name in ("y", "domains") if name in arguments}
+    by_row = {name: values for name, values in by_row.items() if values is not None}
+    for name, values in by_row.items():
+        _require_alike(values, name, X.npartitions)
+    meta = meta.set_axis(X._meta.index)
+    call = delayed(functools.partial(_answered, answer, meta, list(by_row), arguments))
+    return X.map_partitions(_call_with, call, *by_row.values(), meta=meta, enforce_metadata=False)
+
+
+def _call_with(X: pd.DataFrame, call: Callable[..., Any], *columns: pd.Series) -> Any:
+    return call(X, columns)
+
+
+def _answered(
+    answer: Callable[..., Any], meta: Any, names: list[str], options: Any, X: Any, columns: Any
+) -> Any:
+    if not len(X):
+        return meta
+    found = answer(X, **dict(zip(names, columns, strict=True)), **options)
+    if meta.ndim == 1:
+        return pd.Series(found, X.index, meta.dtype)
+    found = np.column_stack(found) if isinstance(found, tuple) else found
+    return pd.DataFrame(found, X.index, meta.columns)
+
+
+def _require_frame(X: Any) -> None:
+    if not hasattr(X, "columns"):
+        raise TypeError(f"X must be a Dask DataFrame, not a Dask {type(X).__name__}.")
+
+
 def _partitions(values: Any, what: str, count: int) -> Sequence[Any]:
     if values is None:
         return [None] * count
+    _require_alike(values, what, count)
+    return list(np.ravel(values.to_delayed(optimize_graph=False)))
+
+
+def _require_alike(values: Any, what: str, count: int) -> None:
     if not is_dask(values) or values.npartitions != count:
         raise ValueError(
             f"X is a Dask DataFrame of {count} partitions, so {what} must be a Dask Series with "
             "the same partitions. Take both from one Dask DataFrame."
         )
-    return list(np.ravel(values.to_delayed(optimize_graph=False)))
 
 
 def _in_partition(call: tuple[Callable[..., Any], tuple[Any, ...]], part: Any, number: int) -> Any:

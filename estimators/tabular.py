@@ -1,22 +1,37 @@
 """The transfer report of every model that predicts an outcome from a table."""
 
+import threading
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
+from cachetools import LRUCache
 from sklearn.base import is_classifier
 from sklearn.utils import Tags
 
 from bayes_transfer.estimators import source_ranking
 from bayes_transfer.estimators.labelling import LabelSuggester
 from bayes_transfer.estimators.report import CANNOT_TELL, TransferReport
+from bayes_transfer.estimators.row_samples import RowSample
+from bayes_transfer.estimators.shards import Shards
 from bayes_transfer.estimators.updating import Updatable
-from bayes_transfer.estimators.verdict import Evidence, report_evidence
+from bayes_transfer.estimators.verdict import Evidence, overview, report_evidence
 
 MAX_REHEARSALS = 30
 MAX_DOMAINS_IN_OVERVIEW = 30
+# Of a domain with more labelled rows than this, a sample is cross-validated.
+MAX_JUDGED_ROWS = 2000
 _HELD_OUT_ROWS = 200
+_CELLS_AT_ONCE, _REMEMBERED_BYTES = 2**22, 2**28
+_ROWS_ELSEWHERE = (
+    "The rows stayed on Dask's workers, but for a sample of the target's (with no target, of the "
+    "smallest domains'). So other domains have no gain, and sources are neither rehearsed nor "
+    "ranked by their features. For those, fit to a sample of the rows in memory."
+)
 
 
 class TabularPredictor(LabelSuggester, Updatable):
@@ -25,6 +40,17 @@ class TabularPredictor(LabelSuggester, Updatable):
     data_kind = "table"
     labels_needed = "source, and target if any"
 
+    # After a fit to Dask's rows, only a sample is at hand, and this many were unlabelled.
+    _is_sample, _unlabelled_elsewhere = False, 0
+
+    def to_arviz(self, draws: int = 1000) -> xr.DataTree:
+        if self._is_sample:
+            raise ValueError(
+                "to_arviz() needs the training rows, and they stayed on Dask's workers. Fit to a "
+                "sample of them in memory; idata_ has this fit's draws."
+            )
+        return super().to_arviz(draws)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
@@ -32,6 +58,10 @@ class TabularPredictor(LabelSuggester, Updatable):
         return tags
 
     def _evidence(self, target: int) -> Evidence:
+        raise NotImplementedError
+
+    def _labelled_sizes(self) -> np.ndarray:
+        """How many labelled rows each domain has."""
         raise NotImplementedError
 
     def _source_profiles(self) -> np.ndarray:
@@ -61,13 +91,43 @@ class TabularPredictor(LabelSuggester, Updatable):
         """What the encoding did to the data, such as cells imputed and columns left out."""
         return ()
 
+    @property
+    def _posterior(self) -> xr.Dataset:
+        return self.idata_["posterior"].to_dataset()
+
+    def _memo(self, work: Callable[..., np.ndarray], *key: Any) -> np.ndarray:
+        """`work(*key)`, remembered, since each block of rows to predict asks for every domain."""
+        remembered, lock = self._remembered
+        with lock:
+            found = remembered.get((work.__name__, *key))
+            if found is None and (found := work(*key)).nbytes <= remembered.maxsize:
+                remembered[work.__name__, *key] = found
+        return found
+
+    @cached_property
+    def _remembered(self) -> tuple[LRUCache[Any, np.ndarray], Any]:
+        return LRUCache(_REMEMBERED_BYTES, lambda array: array.nbytes), threading.RLock()
+
+    def _rows_for_report(self, parts: Shards, sizes: np.ndarray) -> RowSample:
+        """Gather what the default report cross-validates, given each domain's labelled rows."""
+        wanted = _smallest(sizes) if self._target is None else [self._target]
+        group_of = np.full(len(sizes), -1)
+        group_of[wanted] = wanted
+        sample = RowSample.gather(parts, group_of, MAX_JUDGED_ROWS)
+        self._is_sample = True
+        self._unlabelled_elsewhere += int(sample.unlabelled)
+        return sample
+
     def _report(self, target: int | None) -> TransferReport:
         if target is None:
-            return self._overview()
+            # Of many domains, the smallest borrow most.
+            names, chosen = self.domains_.tolist(), _smallest(self._labelled_sizes())
+            reports = [report_evidence(names[each], self._evidence(each)) for each in chosen]
+            return overview(reports, len(names), self._report_notes())
         evidence = self._evidence(target)
         X, outcome, domain = self._numeric_rows()
         notes = self._report_notes()
-        if unlabelled := int(np.isnan(outcome).sum()):
+        if unlabelled := int(np.isnan(outcome).sum()) + self._unlabelled_elsewhere:
             notes += (f"Skipped {unlabelled:,} unlabelled rows in fitting.",)
         report = report_evidence(self.domains_.tolist()[target], evidence, notes)
         if report.sources.empty:
@@ -76,6 +136,9 @@ class TabularPredictor(LabelSuggester, Updatable):
         positions = self.domains_.get_indexer(report.sources.index)
         clusters = source_ranking.clusters(self._source_profiles()[positions])
         report = replace(report, sources=report.sources.assign(cluster=clusters))
+        if self._is_sample:
+            lacks = report.verdict == CANNOT_TELL or not len(evidence.row_gains)
+            return replace(report, notes=(_ROWS_ELSEWHERE, *notes)) if lacks else report
         if not evidence.n_labelled and target in domain:
             likeness = source_ranking.without_labels(
                 X, outcome if is_classifier(self) else None, domain, target, positions, self._rng()
@@ -119,24 +182,11 @@ class TabularPredictor(LabelSuggester, Updatable):
             report, tables={**report.tables, "Rehearsal": table}, notes=(note, *report.notes)
         )
 
-    def _overview(self) -> TransferReport:
-        """A line for each domain; of many, for the smallest, which borrow most."""
-        sizes = np.bincount(self._numeric_rows()[2], minlength=len(self.domains_))
-        chosen = np.argsort(sizes, kind="stable")[:MAX_DOMAINS_IN_OVERVIEW]
-        columns = ("verdict", "gain", "gain_se", "borrowed_rows")
-        reports = [report_evidence(None, self._evidence(position)) for position in chosen]
-        table = pd.DataFrame(
-            [{name: getattr(report, name) for name in columns} for report in reports],
-            index=self.domains_[chosen].rename("domain"),
-        ).sort_values("gain", ascending=False)
-        which = "" if len(chosen) == len(sizes) else " smallest"
-        tally = ", ".join(
-            f"{count} {verdict!r}" for verdict, count in table["verdict"].value_counts().items()
-        )
-        return TransferReport(
-            target=None,
-            summary=f"Each domain borrows from the others. Verdicts of the {len(chosen)}{which} "
-            f"domains: {tally}. For the evidence on one, call transfer_report(target=...).",
-            tables={"Domains": table},
-            notes=self._report_notes(),
-        )
+
+def rows_at_once(width: int) -> int:
+    """How many rows to encode at a time. A block pays for each domain in it, so it is large."""
+    return 1 + _CELLS_AT_ONCE // max(width, 8)
+
+
+def _smallest(sizes: np.ndarray) -> np.ndarray:
+    return np.argsort(sizes, kind="stable")[:MAX_DOMAINS_IN_OVERVIEW]

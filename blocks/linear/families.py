@@ -10,7 +10,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import stats
 from scipy.linalg import helmert
-from scipy.special import betaln, expit, gammaln, log_softmax, logit, xlogy
+from scipy.special import betaln, expit, gammaln, log_softmax, logit, softmax, xlogy
+
+from bayes_transfer.blocks.spread import Spread
 
 type Array = np.ndarray
 type Distribution = tuple[Any, dict[str, Any]]
@@ -29,6 +31,8 @@ class Family:
     has_sigma: ClassVar[bool] = False
     # Whether the predictor is in the outcome's units, rather than a log or a logit.
     identity_link: ClassVar[bool] = False
+    # Whether sufficient statistics hold all that the rows say.
+    conjugate: ClassVar[bool] = False
 
     @classmethod
     def learn(cls, y: Array, size: Array) -> Self:
@@ -60,8 +64,8 @@ class Family:
         """A SciPy family and its parameters, for a predictor of one output."""
         raise NotImplementedError
 
-    def log_chances(self, eta: Array) -> Array:
-        """(..., rows, classes) log probabilities, in the families of classes."""
+    def mean_chances(self, eta: Array) -> Array:
+        """Rows × classes, from draws × rows × outputs, in the families of classes."""
         raise NotImplementedError
 
     def draw(self, size: Array, eta: Array, sigma: Array, rng: np.random.Generator) -> Array:
@@ -71,13 +75,21 @@ class Family:
 
 
 class Normal(Family):
-    has_sigma = identity_link = True
+    has_sigma = identity_link = conjugate = True
+    # The variance of an outcome when sigma is 1.
+    noise: ClassVar[float] = 1.0
 
     @classmethod
     def learn(cls, y: Array, size: Array) -> Self:
+        return cls.of(Spread.of(y))
+
+    @classmethod
+    def of(cls, y: Spread) -> Self:
+        if not y.varies:
+            return cls(y.centre, abs(y.centre) or 1.0)
         # A few outcomes may lie close together by chance, so their sd is taken generously.
-        unit = y.std(ddof=1) * (len(y) + 1) / (len(y) - 1) if np.ptp(y) else abs(y.mean()) or 1
-        return cls(float(y.mean()), float(unit))
+        n = y.count
+        return cls(y.centre, float(y.sd * np.sqrt(n / (n - 1)) * (n + 1) / (n - 1)))
 
     def level(self, total: Array, size: Array) -> Array:
         return total / np.maximum(size, 1)
@@ -95,6 +107,7 @@ class Normal(Family):
 
 class StudentT(Normal):
     df: ClassVar[float] = 4.0
+    noise, conjugate = df / (df - 2), False
 
     @classmethod
     def learn(cls, y: Array, size: Array) -> Self:
@@ -172,18 +185,24 @@ class Binomial(Family):
     def log_likelihood(self, y: Array, size: Array, eta: Array, sigma: Array) -> Array:
         log_odds = self.centre + eta
         softplus = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))
-        ways = gammaln(size + 1) - gammaln(y + 1) - gammaln(size - y + 1)
+        ways = -np.log1p(size) - betaln(y + 1, size - y + 1) if (size > 1).any() else 0
         return y * log_odds - size * softplus + ways
 
     def derivatives(self, y: Array, size: Array, eta: Array, sigma: Array) -> tuple[Array, Array]:
-        chance = expit(self.centre + eta)
+        chance = 1 / (1 + self._odds_against(eta))
         return y - size * chance, (size * np.maximum(chance * (1 - chance), 1e-9))[..., None]
 
     def distribution(self, size: Array, eta: Array, sigma: Array) -> Distribution:
         return stats.binom, {"n": size.astype(np.int64), "p": expit(self.centre + eta)}
 
-    def log_chances(self, eta: Array) -> Array:
-        return -np.logaddexp(0, (self.centre + eta) * [1, -1])
+    def mean_chances(self, eta: Array) -> Array:
+        odds = self._odds_against(eta[..., 0])
+        chance = 1 / (1 + odds)
+        # Not 1 - chance, which would lose a small probability to rounding.
+        return np.column_stack([np.einsum("dn,dn->n", odds, chance), chance.sum(axis=0)]) / len(eta)
+
+    def _odds_against(self, eta: Array) -> Array:
+        return np.exp(np.minimum(-self.centre - eta, 700))
 
 
 class Softmax(Family):
@@ -200,6 +219,9 @@ class Softmax(Family):
 
     def level(self, total: Array, size: Array) -> Array:
         return np.zeros_like(total)
+
+    def mean_chances(self, eta: Array) -> Array:
+        return softmax(self.contrasts.T @ eta.mT, axis=1).mean(axis=0).T
 
     def log_chances(self, eta: Array) -> Array:
         return log_softmax(eta @ self.contrasts, axis=-1)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayes_transfer.blocks.linear.families import Family
-from bayes_transfer.blocks.linear.likelihood import Sample
+from bayes_transfer.blocks.linear.matching import Sample
 from bayes_transfer.blocks.linear.sites import Array
 
 _DRAWS = 50

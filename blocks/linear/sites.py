@@ -23,6 +23,17 @@ class Stack:
     def __getitem__(self, index: Any) -> Self:
         return self.map(lambda array: array[index])
 
+    def __add__(self, other: Self) -> Self:
+        return self.map(np.add, other)
+
+    def __sub__(self, other: Self) -> Self:
+        return self.map(np.subtract, other)
+
+    def add_at(self, entries: list[int], other: Self) -> None:
+        """Add to some distinct entries, in place."""
+        for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True):
+            ours[entries] += theirs
+
     def map(self, function: Callable[..., Array], *others: Self) -> Self:
         """A record of `function` applied to each array, and to its fellows in `others`."""
         fields = (vars(each).values() for each in (self, *others))
@@ -86,9 +97,6 @@ class Sites(Stack):
     @classmethod
     def empty(cls, n: int, weights: int) -> Self:
         return cls(np.zeros((n, weights, weights)), np.zeros((n, weights)), *np.zeros((4, n)))
-
-    def __add__(self, other: Self) -> Self:
-        return self.map(np.add, other)
 
     def times(self, powers: Array) -> Self:
         """Each likelihood raised to a power."""

@@ -10,7 +10,7 @@ import xarray as xr
 from pytensor.graph.replace import vectorize_graph
 from scipy import stats
 
-from bayes_transfer.estimators.regressor import Outcomes
+from bayes_transfer.blocks.mixtures import Outcomes
 from bayes_transfer.inference.draws import flat_draws
 
 # From the parameters as PyMC's graph holds them.

@@ -17,7 +17,6 @@ from bayes_transfer.estimators.handover.stages import Inputs, Stages
 from bayes_transfer.estimators.held_out import cross_validated
 from bayes_transfer.estimators.labelling import spread_over
 from bayes_transfer.estimators.report import TransferReport
-from bayes_transfer.estimators.tabular import TabularPredictor
 from bayes_transfer.estimators.verdict import Evidence
 from bayes_transfer.inference import nuts
 from bayes_transfer.inference.diagnostics import labelled_entries
@@ -29,7 +28,7 @@ _FOLDS = 4
 _SHORT_NUTS = NUTS(draws=300, tune=150, chains=1)
 
 
-class WrappedModel(Stages, TabularPredictor):
+class WrappedModel(Stages):
     """Base of the estimator that hands a wrapped model's posterior from sources to target."""
 
     def plot(self, ax: Axes | None = None) -> Axes:
@@ -128,5 +127,4 @@ class WrappedModel(Stages, TabularPredictor):
         return tuple(note for note, applies in notes.items() if applies)
 
     def _rows_to_label(self, rows: Rows, n: int) -> np.ndarray:
-        means = [family.mean(**each).mean(axis=0) for _, (family, each) in self._batches(rows)]
-        return spread_over(np.argsort(np.concatenate(means), kind="stable"), n)
+        return spread_over(np.argsort(self._moments(rows, False)[:, 0], kind="stable"), n)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,20 +10,22 @@ import pymc as pm
 import xarray as xr
 from scipy import sparse
 
+from bayes_transfer.blocks.mixtures import Outcomes, log_density_by_draw
 from bayes_transfer.estimators.arviz_groups import thinned
 from bayes_transfer.estimators.columns import Schema
 from bayes_transfer.estimators.domains import rows_by_domain
-from bayes_transfer.estimators.frames import Rows
+from bayes_transfer.estimators.frames import Rows, counting_from
 from bayes_transfer.estimators.handover.evidence import mode_near
 from bayes_transfer.estimators.handover.outcomes import outcomes
-from bayes_transfer.estimators.linear.design import Design
-from bayes_transfer.estimators.regressor import Outcomes, Regressor, log_density_by_draw
+from bayes_transfer.estimators.linear.design import Design, Tally
+from bayes_transfer.estimators.regressor import Regressor
 from bayes_transfer.estimators.storage import storable
-from bayes_transfer.estimators.updating import Updatable
+from bayes_transfer.estimators.tabular import TabularPredictor
 from bayes_transfer.inference.draws import as_dataset
 from bayes_transfer.inference.handover import WEIGHT, Handover, require_one_mode, require_weight
 from bayes_transfer.inference.priors import describe_priors, with_priors
 from bayes_transfer.inference.settings import ADVI, NUTS, Settings
+from bayes_transfer.inference.turns import in_turn
 
 storable(Handover)
 PREDICTIVE_DRAWS = 1000
@@ -50,7 +52,7 @@ class Inputs:
         return self[~np.isnan(self.y)]
 
 
-class Stages(Regressor, Updatable):
+class Stages(Regressor, TabularPredictor):
     """Base of the estimator that wraps a model.
 
     Parameters
@@ -63,10 +65,9 @@ class Stages(Regressor, Updatable):
     """
 
     model: Callable[[pd.DataFrame, np.ndarray], pm.Model] | None = None
-    source_weight: float | str = "auto"
+    source_weight: Annotated[float | str, require_weight] = "auto"
 
     def _encode(self, rows: Rows) -> Inputs:
-        require_weight(self.source_weight, "source_weight")
         if self.model is not None and not callable(self.model):
             raise TypeError(f"model must be a function (X, y) -> pm.Model, not {self.model!r}.")
         y = self._outcome(rows)
@@ -77,7 +78,9 @@ class Stages(Regressor, Updatable):
         self._design, self._units = None, (y[typical].mean(), y[typical].std() or 1.0)
         if self.model is None:
             schema = Schema.learn(table := _as_frame(rows.X))
-            self._design = Design.learn(schema, schema.read(table), typical, (), table.columns)
+            cells = schema.read(table)
+            usual, others = (Tally.of(schema, cells, each) for each in (typical, ~typical))
+            self._design = Design.learn(schema, usual, usual + others, (), table.columns)
         self._lent: Handover | None = None
         self._lent_weight = self.source_weight
         # Draws for the sources together, and one "draw" for each source alone.
@@ -175,29 +178,27 @@ class Stages(Regressor, Updatable):
         if not all(np.allclose(whole[name][:, :half], part[name]) for name in whole):
             raise problem
 
-    @property
-    def _posterior(self) -> xr.Dataset:
-        return self.idata_["posterior"].to_dataset()
-
     def _rows_borrowed(self) -> np.ndarray:
         if self._lent is None:
             return np.zeros(1)
         return self._lent.rows * np.ravel(self._posterior.get(WEIGHT, self._lent_weight))
 
+    @in_turn
     def _outcomes(self, data: Inputs, draws: xr.Dataset) -> Outcomes:
         unseen = Inputs(data.X, np.zeros(len(data)), data.domain)
         return outcomes(self._build(unseen), draws, len(data))
 
     def _predictive(self, rows: Rows) -> Callable[[slice], Outcomes]:
-        data = self._read(rows, np.zeros(len(rows)))
         own = thinned(self.idata_, PREDICTIVE_DRAWS)["posterior"].to_dataset()
 
         def batch_outcomes(batch: slice) -> Outcomes:
-            family, parameters = self._outcomes(data[batch], own)
-            others = data.domain[batch] != self._target
+            with counting_from(batch.start):
+                data = self._read(some := rows[batch], np.zeros(len(some)))
+            family, parameters = self._outcomes(data, own)
+            others = data.domain != self._target
             if self._pooled is None or not others.any():
                 return family, parameters
-            pooled = self._outcomes(data[batch], self._pooled)[1]
+            pooled = self._outcomes(data, self._pooled)[1]
             return family, {
                 name: np.where(others, np.resize(pooled[name], value.shape), value)
                 for name, value in parameters.items()

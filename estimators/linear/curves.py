@@ -1,6 +1,8 @@
 """A regression's fitted curve along one feature, as a table and as a plot."""
 
 from collections.abc import Hashable
+from dataclasses import replace
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
@@ -8,15 +10,28 @@ from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
 from bayes_transfer.estimators import plots
+from bayes_transfer.estimators.linear.design import Design
+from bayes_transfer.estimators.linear.encoding import Part
 from bayes_transfer.estimators.linear.outcomes import LinearRegressor
-from bayes_transfer.estimators.linear.radial import RadialDesign
-from bayes_transfer.inference.checks import require_probability
+from bayes_transfer.estimators.linear.radial import MOST_ROWS, RadialDesign, add_bumps
+from bayes_transfer.estimators.row_samples import RowSample
+from bayes_transfer.estimators.shards import Shards
+from bayes_transfer.inference.checks import Between, require_probability
 
+MAX_CENTRES = 200
 _POINTS = 100
 
 
 class CurveRegressor(LinearRegressor):
-    """Base of the regressions that are better read as curves than as coefficients."""
+    """Base of the regressions that are better read as curves than as coefficients.
+
+    Parameters
+    ----------
+    n_centres
+        The most bumps to use. There is at most one for every ten source rows.
+    """
+
+    n_centres: Annotated[int, Between(2, MAX_CENTRES)] = 20
 
     def curve(self, feature: Hashable, domain: Hashable = None, prob: float = 0.9) -> pd.DataFrame:
         """A domain's mean outcome along a numeric feature, with the others at their averages.
@@ -34,8 +49,8 @@ class CurveRegressor(LinearRegressor):
         ]
         X, hierarchy = self._design.matrix(cells, _POINTS).T, self._hierarchy()
         position = self._target if domain is None else self._domain_position(domain)
-        shared = hierarchy.flat("w0")
-        own = shared if position is None else self._weights_of(hierarchy)(position)[0]
+        shared = hierarchy.draws["w0"]
+        own = shared if position is None else self._weights(hierarchy, position)[0]
         lower, upper = np.quantile(own @ X, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
         table = {"mean": own.mean(axis=0) @ X, "lower": lower, "upper": upper}
         table["population"] = shared.mean(axis=0) @ X
@@ -57,6 +72,13 @@ class CurveRegressor(LinearRegressor):
         ax.legend(frameon=False)
         return ax
 
+    def _extend_design(self, cells: Shards, typical: np.ndarray) -> None:
+        design = self._design
+        curved = ~design.among(self._unborrowed(design.schema))
+        curved[0] = False
+        rows = RowSample.gather(cells.map(_with_rates, design), np.where(typical, 0, -1), MOST_ROWS)
+        self._design = add_bumps(design, curved, rows.X, rows.y, rows.domain, self.n_centres)
+
     def _grids(self) -> dict[Hashable, np.ndarray]:
         check_is_fitted(self)
         design = self._design
@@ -74,3 +96,7 @@ class CurveRegressor(LinearRegressor):
         """Cells that put a column at its average: a number's centre, and no particular level."""
         numbers = (each for each in self._design.terms if each.column == column and each.is_number)
         return np.full(_POINTS, next((each.centre for each in numbers), -1))
+
+
+def _with_rates(part: Part, design: Design) -> Part:
+    return replace(part.through(design), y=part.y / np.maximum(part.size, 1e-12))

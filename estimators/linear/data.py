@@ -8,10 +8,14 @@ import numpy as np
 
 from bayes_transfer.blocks.linear.families import Family
 from bayes_transfer.blocks.linear.layout import Layout, Membership
-from bayes_transfer.blocks.linear.likelihood import Likelihood, Sample
+from bayes_transfer.blocks.linear.likelihood import Likelihood
+from bayes_transfer.blocks.linear.matching import Sample
 from bayes_transfer.blocks.linear.pilot import Pilot, run_pilot
+from bayes_transfer.blocks.linear.products import Products
 from bayes_transfer.blocks.linear.sites import Array, Sites, Stack
+from bayes_transfer.estimators.shards import sampled
 from bayes_transfer.estimators.storage import storable
+from bayes_transfer.estimators.tabular import MAX_JUDGED_ROWS
 
 for _record in (Layout, Membership, Sites):
     storable(_record)
@@ -28,11 +32,15 @@ class OutcomeTotals(Stack):
     squares: Array
 
     @classmethod
-    def of(cls, family: Family, sample: Sample, domain: Array, n_domains: int) -> Self:
-        known = ~np.isnan(sample.y[:, 0])
-        y = sample.y[known, 0] - family.centre * family.identity_link
-        sums = (np.ones(len(y)), sample.size[known, 0], y, y**2)
+    def of(cls, family: Family, y: Array, size: Array, domain: Array, n_domains: int) -> Self:
+        known = ~np.isnan(y)
+        y = y[known] - family.centre * family.identity_link
+        sums = (np.ones(len(y)), size[known], y, y**2)
         return cls(*(np.bincount(domain[known], each, n_domains).astype(float) for each in sums))
+
+    @classmethod
+    def of_statistics(cls, sites: Sites) -> Self:
+        return cls(sites.count, sites.count, sites.shift[:, 0], -2 * sites.constant)
 
     def reach(self, family: Family) -> Array:
         """Domains × 2: how much to widen the vague priors of a domain on quite another scale."""
@@ -69,6 +77,7 @@ class DomainSummaries:
 class LinearData:
     """Rows with their domains (`y` is NaN if unlabelled), and sites for rows no longer at hand.
 
+    Normal outcomes are fitted from `frozen` alone, which then holds the statistics of all rows.
     `target` is the domain that the sources lend to. It is None if all borrow from each other, or
     if there are no sources.
     """
@@ -88,11 +97,32 @@ class LinearData:
 
     @cached_property
     def likelihood(self) -> Likelihood:
+        if self.family.conjugate:
+            return Likelihood.of_sites(self.family, self.frozen)
         domain = self.domain[self.labelled]
         order = np.flatnonzero(self.labelled)[np.argsort(domain, kind="stable")]
         ends = np.cumsum(np.bincount(domain, minlength=len(self.frozen)))
         samples = [self.rows[chosen] for chosen in np.split(order, ends[:-1])]
         return Likelihood(self.family, samples, self.frozen)
+
+    def likelihood_of(self, domain: int) -> Likelihood:
+        """One domain's, with rows to cross-validate."""
+        if not self.family.conjugate:
+            return self.likelihood.select([domain])
+        rows = np.flatnonzero(self.labelled & (self.domain == domain))
+        whole = self.frozen[[domain]]
+        kept = Likelihood(
+            self.family, [self.rows[rows[sampled(rows, MAX_JUDGED_ROWS)]]], whole - whole
+        )
+        return replace(kept, frozen=whole - kept.statistics)
+
+    def with_outcomes(self, y: Array) -> Self:
+        """The same rows with other outcomes."""
+        changed = replace(self, rows=replace(self.rows, y=y))
+        if not self.family.conjugate:
+            return changed
+        products = Products.of(self.family, self.rows.X, y[:, 0], self.domain, len(self.frozen))
+        return replace(changed, frozen=products.as_sites(self.family))
 
     @cached_property
     def pilot(self) -> Pilot:

@@ -1,14 +1,17 @@
 """From a table's columns to a design matrix, and from its weights back to the user's units."""
 
+import math
 import warnings
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from bayes_transfer.blocks.spread import Spread
 from bayes_transfer.estimators.columns import Column, Schema
+from bayes_transfer.estimators.shards import added
 from bayes_transfer.estimators.storage import storable
 
 INTERCEPT = "intercept"
@@ -16,6 +19,39 @@ INTERCEPT = "intercept"
 _VALUE, _MISSING = -1, -2
 # Fewer labelled rows than this say too little of how far features range, so all rows are asked.
 ROWS_FOR_SCALES = 30
+_ROWS_PER_BATCH = 4096
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Some rows in a form that adds up: each number's spread, and each category's level counts."""
+
+    rows: int
+    columns: list[Any]
+
+    @classmethod
+    def of(cls, schema: Schema, cells: list[np.ndarray], chosen: np.ndarray) -> Self:
+        columns = [
+            Spread.of(values[chosen])
+            if column.levels is None
+            else np.bincount(values[chosen] + 1, minlength=len(column.levels) + 1)[1:]
+            for column, values in zip(schema.columns, cells, strict=True)
+        ]
+        return cls(int(chosen.sum()), columns)
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(self.rows + other.rows, added(self.columns, other.columns))
+
+    def filled(self, column: int) -> int:
+        found = self.columns[column]
+        return found.count if isinstance(found, Spread) else int(found.sum())
+
+    def spread(self, column: int, level: int) -> Spread:
+        """Of a term's raw values."""
+        if level == _MISSING:
+            return Spread.of_indicator(self.rows - self.filled(column), self.rows)
+        found = self.columns[column]
+        return found if level == _VALUE else Spread.of_indicator(found[level], self.filled(column))
 
 
 @storable
@@ -51,28 +87,31 @@ class Design:
     def learn(
         cls,
         schema: Schema,
-        cells: list[np.ndarray],
-        typical: np.ndarray,
+        typical: Tally,
+        everyone: Tally,
         unborrowed: Collection[Hashable],
         with_prior: Collection[Hashable],
     ) -> Self:
         """Centre and scale on the `typical` rows, or on all where those say too little."""
         terms, constant = [], []
-        for position, (column, values) in enumerate(zip(schema.columns, cells, strict=True)):
+        for position, column in enumerate(schema.columns):
             own = column.name in unborrowed
             contrasts = own or column.name in with_prior
-            found = list(_learn_terms(position, column, values, typical, own, contrasts))
+            found = list(_learn_terms(position, column, typical, everyone, own, contrasts))
             terms += found
             if not found:
                 constant.append(column.name)
         return cls(schema, tuple(terms), tuple(constant))
 
     def matrix(self, cells: list[np.ndarray], n_rows: int) -> np.ndarray:
-        X = np.ones((1 + len(self.terms), n_rows))
-        for row, term in zip(X[1:], self.terms, strict=True):
-            raw = _raw(cells[term.column], term.level)
-            row[:] = np.where(np.isnan(raw), 0, (raw - term.centre) / term.scale)
-        return np.ascontiguousarray(X.T)
+        X = np.empty((n_rows, 1 + len(self.terms)))
+        for start in range(0, n_rows, _ROWS_PER_BATCH):
+            batch = slice(start, start + _ROWS_PER_BATCH)
+            columns = np.ones(X[batch].T.shape)
+            for row, term in zip(columns[1:], self.terms, strict=True):
+                row[:] = (_raw(cells[term.column][batch], term.level) - term.centre) / term.scale
+            X[batch] = np.where(np.isnan(columns), 0, columns).T
+        return X
 
     @property
     def names(self) -> list[str]:
@@ -144,44 +183,32 @@ def _raw(values: np.ndarray, level: int) -> np.ndarray:
 
 
 def _learn_terms(
-    position: int,
-    column: Column,
-    values: np.ndarray,
-    typical: np.ndarray,
-    own: bool,
-    contrasts: bool,
+    position: int, column: Column, typical: Tally, everyone: Tally, own: bool, contrasts: bool
 ) -> Iterator[Term]:
-    missing = is_missing(values)
-    if missing.all():
+    if not everyone.filled(position):
         return
     levels, reference, widening = [_VALUE], _VALUE, 1.0
     if column.levels is not None:
         # The baseline of a column that is not borrowed must be one that the sources have.
-        seen = values[typical & ~missing]
-        reference = int((seen if own and len(seen) else values[~missing]).min())
+        seen = typical if own and typical.filled(position) else everyone
+        reference = int(np.flatnonzero(seen.columns[position])[0])
         levels = list(range(len(column.levels)))
         if contrasts or len(levels) == 2:
             levels.remove(reference)
         else:
             # With a weight for every level, a difference of two is as wide as a single contrast.
-            widening = np.sqrt(2)
+            widening = math.sqrt(2)
     for level in [*levels, _MISSING]:
-        raw = _raw(values, level)
-        known = raw[~np.isnan(raw)]
-        if not np.ptp(known) and not (own and level == _VALUE):
+        known, usual = everyone.spread(position, level), typical.spread(position, level)
+        if not known.varies and not (own and level == _VALUE):
             continue
-        usual = raw[typical & ~np.isnan(raw)]
-        usual = usual if len(usual) else known
-        centre = usual.min() if own and _is_binary(usual) else usual.mean()
-        enough = len(usual) >= ROWS_FOR_SCALES and np.ptp(usual)
+        usual = usual if usual.count else known
+        centre = usual.low if own and not usual.has_inner else usual.centre
+        enough = usual.count >= ROWS_FOR_SCALES and usual.varies
         scale = _scale(usual if enough else known) * (widening if level >= 0 else 1)
         yield Term(position, level, reference, float(centre), float(scale))
 
 
-def _scale(values: np.ndarray) -> float:
+def _scale(values: Spread) -> float:
     """The sd; but half the gap of a two-valued column, lest a rare value seem a huge change."""
-    return (np.ptp(values) or 1) / 2 if _is_binary(values) else values.std()
-
-
-def _is_binary(values: np.ndarray) -> bool:
-    return bool(((values == values.min()) | (values == values.max())).all())
+    return values.sd if values.has_inner else (values.high - values.low or 1) / 2

@@ -1,6 +1,7 @@
 """What a target's rows say about the sources: the numbers behind a linear model's report."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,8 @@ from scipy.special import logsumexp
 from sklearn.utils import gen_batches
 
 from bayes_transfer.blocks.linear.lending import FOLLOWS, LIKE_ONE, OWN, Lender, Roles
-from bayes_transfer.blocks.linear.likelihood import Likelihood, Sample
+from bayes_transfer.blocks.linear.likelihood import Likelihood
+from bayes_transfer.blocks.linear.matching import Sample
 from bayes_transfer.blocks.linear.mixture_posterior import MixturePosterior, lightened
 from bayes_transfer.blocks.linear.sites import Array, Gaussians
 from bayes_transfer.estimators.verdict import feature_table
@@ -32,7 +34,7 @@ class Judge:
 
         Every account is detached here, so that level and noise count for nothing.
         """
-        lender, likelihood = self.lender, self._light(self.likelihood)
+        lender, likelihood = self.lender, self._whole
         followers, shares = lender.followers(detached=True)
         population = logsumexp(self._log_evidence(likelihood, lender.detach(followers)), b=shares)
         own = logsumexp(self._log_evidence(likelihood, lender.own), b=1 / len(lender.own))
@@ -69,7 +71,7 @@ class Judge:
 
     def borrowed_rows(self) -> Array:
         """Draws of how many rows would pin the relation down as well as the prior does."""
-        beliefs, roles, posterior = self._posterior(self.likelihood)
+        beliefs, roles, posterior = self._posterior(self._whole)
         draws = posterior.draw(roles.chance, _DRAWS, self.rng)
         relation = np.ix_(self.lender.layout.relation, self.lender.layout.relation)
         information = self.lender.row_information[relation]
@@ -85,7 +87,7 @@ class Judge:
         matrix = to_effects.to_numpy()[kept]
         (lent, lent_sd), (prior, prior_sd), (own, own_sd) = (
             (matrix @ each.mean[0], np.sqrt(np.vecdot(matrix @ each.cov[0], matrix)))
-            for each in (self.lender.typical, vague, self._light(self.likelihood).settle(vague)[1])
+            for each in (self.lender.typical, vague, self._whole.settle(vague)[1])
         )
         # Dividing the prior out of the posterior leaves what the rows say of this effect alone.
         precision = np.maximum(own_sd**-2 - prior_sd**-2, 1e-6 * prior_sd**-2)
@@ -101,6 +103,10 @@ class Judge:
         likelihood = self._light(likelihood)
         beliefs, roles = self.lender.prior(likelihood, self.rng)
         return beliefs, roles, MixturePosterior.of(likelihood, beliefs, self.rng)
+
+    @cached_property
+    def _whole(self) -> Likelihood:
+        return self._light(self.likelihood)
 
     def _light(self, likelihood: Likelihood) -> Likelihood:
         return lightened(likelihood, self.lender.own[-1:])

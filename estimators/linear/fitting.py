@@ -26,6 +26,7 @@ from bayes_transfer.estimators.linear.design import INTERCEPT
 from bayes_transfer.estimators.linear.encoding import LinearEncoding
 from bayes_transfer.estimators.linear.hierarchy import Hierarchy
 from bayes_transfer.inference.diagnostics import InferenceWarning
+from bayes_transfer.inference.draws import flat_values
 from bayes_transfer.inference.priors import describe_priors, with_priors
 from bayes_transfer.inference.runner import Fit
 from bayes_transfer.inference.settings import ADVI, NUTS, Settings
@@ -92,7 +93,7 @@ class LinearFitting(LinearEncoding):
 
     def _fit_target(self, target: int, data: LinearData, hierarchy: Hierarchy) -> WeightDraws:
         """The second stage. It also keeps a site for the target's rows, for later updates."""
-        rng, summaries, n = self._rng(), self._summaries, len(hierarchy.flat("w0"))
+        rng, summaries, n = self._rng(), self._summaries, len(hierarchy.draws["w0"])
         if data.target is None:
             weights = hierarchy.source_weights(target, summaries, rng)
             return WeightDraws(weights, hierarchy.population(target).log_sigma, np.zeros(n))
@@ -135,7 +136,7 @@ class LinearFitting(LinearEncoding):
         return labelled[labelled != target]
 
     def _as_hierarchy(self, draws: xr.Dataset, data: LinearData | DomainSummaries) -> Hierarchy:
-        return Hierarchy(draws, data.layout, data.members, self._covariance(data))
+        return Hierarchy(flat_values(draws), data.layout, data.members, self._covariance(data))
 
     def _covariance(self, data: LinearData | DomainSummaries) -> str:
         return self.covariance if data.layout.slopes.any() else "scalar"

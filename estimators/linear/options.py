@@ -1,31 +1,36 @@
 """The linear models' options: checked, and turned into a layout of weights and domains."""
 
 from collections.abc import Collection, Hashable, Mapping
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from bayes_transfer.blocks.linear.families import Family
 from bayes_transfer.blocks.linear.layout import Layout, Membership
+from bayes_transfer.blocks.spread import steady
 from bayes_transfer.datasets.splitting import closest
-from bayes_transfer.estimators.base import TransferEstimator
+from bayes_transfer.estimators.columns import Schema
 from bayes_transfer.estimators.identifiers import learn_names, positions
 from bayes_transfer.estimators.linear.data import OutcomeTotals
 from bayes_transfer.estimators.linear.design import INTERCEPT, Design
-from bayes_transfer.inference.checks import require_one_of, require_share
+from bayes_transfer.estimators.tabular import TabularPredictor
+from bayes_transfer.inference.checks import Share, require_share
 from bayes_transfer.inference.limits import require_memory
 from bayes_transfer.inference.priors import as_distribution
 
-BORROWING = ("robust", "hierarchy", "power", "commensurate")
-COVARIANCES = ("scalar", "diag", "full")
 MAX_WEIGHTS, MAX_WEIGHTS_WITH_MATRIX = 2000, 60
 # Among fewer sources than this, there is no telling which is the odd one out.
 FEWEST_WITH_OUTLIERS = 4
 _DEFAULT_POWER = 0.5
 
 
-class LinearOptions(TransferEstimator):
+def _require_tasks(value: Any, name: str) -> None:
+    if value is not None and not isinstance(value, Mapping | pd.Series):
+        raise TypeError(f"{name} must be a dict from domain to task, not {value!r}.")
+
+
+class LinearOptions(TabularPredictor):
     """How a linear model borrows.
 
     Parameters
@@ -45,19 +50,12 @@ class LinearOptions(TransferEstimator):
         Columns, such as a treatment, whose effect each domain must learn for itself.
     """
 
-    borrowing: str = "robust"
-    robust_weight: float = 0.25
+    borrowing: Literal["robust", "hierarchy", "power", "commensurate"] = "robust"
+    robust_weight: Share = 0.25
     source_weight: float | Mapping[Hashable, float] | None = None
-    tasks: Mapping[Hashable, Hashable] | None = None
-    covariance: str = "scalar"
+    tasks: Annotated[Mapping[Hashable, Hashable] | None, _require_tasks] = None
+    covariance: Literal["scalar", "diag", "full"] = "scalar"
     no_borrow: Collection[Hashable] | str | None = None
-
-    def _check_options(self) -> None:
-        require_one_of(self.borrowing, "borrowing", BORROWING)
-        require_one_of(self.covariance, "covariance", COVARIANCES)
-        require_share(self.robust_weight, "robust_weight")
-        if self.tasks is not None and not isinstance(self.tasks, Mapping | pd.Series):
-            raise TypeError(f"tasks must be a dict from domain to task, not {self.tasks!r}.")
 
     def _check_size(self, weights: int, n_rows: int, outputs: int) -> None:
         remedy = "Drop or group columns, or reduce them first with sklearn's TruncatedSVD."
@@ -67,14 +65,16 @@ class LinearOptions(TransferEstimator):
                 f"These columns and levels need {weights:,} weights; with covariance="
                 f"{self.covariance!r} the limit is {limit:,}. {remedy}"
             )
+        rows = f"{n_rows:,} rows in " if n_rows else ""
         matrices = 16 * (len(self.domains_) + 20) * weights**2
         require_memory(
-            8 * (matrices + n_rows * (3 * weights / outputs + 12 * outputs**3)),
-            f"{n_rows:,} rows in {len(self.domains_):,} domains with {weights:,} weights",
+            8 * (matrices + n_rows * (3 * weights / outputs + 8)),
+            f"{rows}{len(self.domains_):,} domains with {weights:,} weights",
             remedy,
         )
 
-    def _unborrowed(self, columns: pd.Index) -> list[Hashable]:
+    def _unborrowed(self, schema: Schema) -> list[Hashable]:
+        columns = [column.name for column in schema.columns]
         named: Any = self.no_borrow if self.no_borrow is not None else []
         names = list(named) if pd.api.types.is_list_like(named) else [named]
         for name in names:
@@ -93,9 +93,8 @@ class LinearOptions(TransferEstimator):
 
     def _learn_layout(self, design: Design, family: Family, variances: np.ndarray) -> Layout:
         """`variances` are those of the design's columns."""
-        columns = pd.Index([column.name for column in design.schema.columns], dtype=object)
         intercept = np.arange(len(variances)) == 0
-        borrowed = ~design.among(self._unborrowed(columns))
+        borrowed = ~design.among(self._unborrowed(design.schema))
         mean, sd = np.zeros(len(variances)), np.full(len(variances), np.nan)
         for name, (location, scale) in self._coefficient_priors(design).items():
             if family.outputs > 1:
@@ -104,10 +103,11 @@ class LinearOptions(TransferEstimator):
             mean[chosen] = (location - family.centre * intercept[chosen]) * design.scales[chosen]
             sd[chosen] = scale * design.scales[chosen]
         signal = np.sqrt(max(1, variances[borrowed].sum()))
+        slope_unit = family.unit / steady(signal, signal)
         intercept, borrowed, mean, sd = (
             np.repeat(each, family.outputs) for each in (intercept, borrowed, mean, sd)
         )
-        return Layout(intercept, borrowed, mean, sd, family.unit, family.unit / signal)
+        return Layout(intercept, borrowed, mean, sd, family.unit, slope_unit)
 
     def _membership(self, layout: Layout, totals: OutcomeTotals, family: Family) -> Membership:
         is_target = np.arange(len(totals)) == self._target

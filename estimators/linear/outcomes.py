@@ -1,19 +1,25 @@
 """The two kinds of outcome that a linear model predicts: a number, and a class."""
 
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Hashable, Iterator
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
-from sklearn.utils import gen_batches
 
-from bayes_transfer.blocks.linear.families import FAMILIES, Binomial, Family, Poisson, Softmax
+from bayes_transfer.blocks.linear.families import (
+    FAMILIES,
+    Binomial,
+    Family,
+    Normal,
+    Poisson,
+    Softmax,
+)
+from bayes_transfer.blocks.mixtures import Outcomes
 from bayes_transfer.estimators.classifier import Classifier
 from bayes_transfer.estimators.frames import Rows, as_numbers, as_table, column
 from bayes_transfer.estimators.linear.reporting import LinearModel
-from bayes_transfer.estimators.linear.weights import predictors
-from bayes_transfer.estimators.regressor import ROWS_PER_BATCH, Outcomes, Regressor
+from bayes_transfer.estimators.regressor import Regressor
+from bayes_transfer.estimators.shards import Shards
 
 
 class LinearRegressor(Regressor, LinearModel):
@@ -29,16 +35,17 @@ class LinearRegressor(Regressor, LinearModel):
         For "binomial", the column of trials; `y` is then the number of successes.
     """
 
-    family: str = "normal"
+    family: Literal["normal", "student_t", "poisson", "negative_binomial", "binomial"] = "normal"
     exposure: Hashable = None
     trials: Hashable = None
 
     def _family_type(self) -> type[Family]:
-        if self.family not in FAMILIES:
-            raise ValueError(f"family must be one of {list(FAMILIES)}, not {self.family!r}.")
         return FAMILIES[self.family]
 
-    def _learn_outcome(self, rows: Rows) -> int:
+    def _takes_shards(self) -> bool:
+        return self.family == "normal"
+
+    def _learn_outcome(self, shards: Shards) -> int:
         if self.exposure is not None and not issubclass(self._family_type(), Poisson):
             raise ValueError("exposure= needs family='poisson' or 'negative_binomial'.")
         if self.trials is not None and self._family_type() is not Binomial:
@@ -75,14 +82,24 @@ class LinearRegressor(Regressor, LinearModel):
             _refuse((y > 0) & (size == 0), y, "y must be 0 where the exposure is 0")
         return y
 
-    def _predictive(self, rows: Rows) -> Callable[[slice], Outcomes]:
-        sample, weights_of = self._sample(rows), self._predictive_weights(rows)
+    def _batches(self, rows: Rows) -> Iterator[tuple[np.ndarray, Outcomes]]:
+        family = self._family()
+        for positions, size, eta, sigma in self._predictor_batches(rows):
+            yield positions, family.distribution(size, eta[..., 0], sigma)
 
-        def outcomes(batch: slice) -> Outcomes:
-            eta, sigma = predictors(sample[batch], rows.domain[batch], weights_of)
-            return self._family().distribution(sample.size[batch, 0], eta[..., 0], sigma[..., 0])
-
-        return outcomes
+    def _moments(self, rows: Rows, with_sd: bool) -> np.ndarray:
+        family = self._family()
+        if not isinstance(family, Normal):
+            return super()._moments(rows, with_sd)
+        # Without a link, the weights' moments give the outcome's, with no pass over the draws.
+        found = np.empty((len(rows), 1 + with_sd))
+        for positions, sample, weights, log_sigma in self._by_domain(rows):
+            found[positions, 0] = family.centre + sample.X @ weights.mean(axis=0)
+            if with_sd:
+                cov = np.atleast_2d(np.cov(weights.T, bias=True))
+                noise = family.noise * np.exp(2 * log_sigma).mean()
+                found[positions, 1] = np.sqrt(np.vecdot(sample.X @ cov, sample.X) + noise)
+        return found
 
     def _prior_outcome(self, X: Any) -> Any:
         if self._family_type().identity_link:
@@ -93,14 +110,14 @@ class LinearRegressor(Regressor, LinearModel):
         return half if self._family_type() is Binomial else np.round(size)
 
 
-class LinearClassifier(Classifier, LinearModel):
+class LinearClassifier(LinearModel, Classifier):
     """A linear model of a class: logistic for two, softmax for more."""
 
     def _family_type(self) -> type[Family]:
         return Binomial if len(self.classes_) == 2 else Softmax
 
-    def _learn_outcome(self, rows: Rows) -> int:
-        self._learn_classes(rows.y)
+    def _learn_outcome(self, shards: Shards) -> int:
+        self._learn_classes_in_parts(shards)
         return len(self.classes_) - 1
 
     def _read_outcome(self, rows: Rows) -> np.ndarray:
@@ -108,12 +125,10 @@ class LinearClassifier(Classifier, LinearModel):
         return np.where(found < 0, np.nan, found)
 
     def _log_proba(self, rows: Rows) -> np.ndarray:
-        sample, weights_of = self._sample(rows), self._predictive_weights(rows)
-        found = []
-        for batch in gen_batches(len(rows), 1 + ROWS_PER_BATCH // len(self.classes_)):
-            eta, _ = predictors(sample[batch], rows.domain[batch], weights_of)
-            found.append(logsumexp(self._family().log_chances(eta), axis=0) - np.log(len(eta)))
-        return np.concatenate(found)
+        family, found = self._family(), np.empty((len(rows), len(self.classes_)))
+        for positions, _, eta, _ in self._predictor_batches(rows):
+            found[positions] = family.mean_chances(eta)
+        return np.log(np.maximum(found, np.finfo(float).tiny))
 
     def _to_effects(self) -> pd.DataFrame:
         """With several classes, each has effects on its logit, which sum to zero over classes."""

@@ -15,7 +15,7 @@ from bayes_transfer.estimators.storage import storable
 
 # Centres are saved, so each must be the mean of several rows and never a copy of one.
 FEWEST_ROWS_PER_CENTRE = 5
-_MOST_ROWS = 5000
+MOST_ROWS = 5000
 # In units of the distance between neighbouring centres, and of the linear terms' spread.
 _LENGTHS, _HEIGHTS = (0.7, 1.4, 2.8, 5.6), (0.1, 0.5, 2.5, 12.5)
 
@@ -64,7 +64,7 @@ def add_bumps(
     n_centres: int,
 ) -> Design:
     """The design with the length and height of bumps under which these rows are likeliest."""
-    rows = np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS]
+    rows = np.random.default_rng(0).permutation(len(y))
     linear, y, domain = linear[rows], y[rows], domain[rows]
     x = linear[:, curved]
     centres = _centres(x, n_centres)

@@ -6,21 +6,25 @@ import numpy as np
 import pandas as pd
 
 from bayes_transfer.blocks.linear.lending import MIRRORED
-from bayes_transfer.blocks.linear.likelihood import Likelihood, Sample
+from bayes_transfer.blocks.linear.likelihood import Likelihood
+from bayes_transfer.blocks.linear.matching import Sample
+from bayes_transfer.blocks.linear.sites import Sites
 from bayes_transfer.estimators.linear.evidence import Judge
 from bayes_transfer.estimators.linear.hierarchy import Hierarchy
 from bayes_transfer.estimators.linear.weights import LinearWeights
 from bayes_transfer.estimators.report import DO_NOT_BORROW, TransferReport
-from bayes_transfer.estimators.tabular import TabularPredictor
 from bayes_transfer.estimators.verdict import Evidence
+from bayes_transfer.inference import nuts
+from bayes_transfer.inference.settings import NUTS
 
 # A source with more than this share of the sources, or of their rows, is left out before it is
 # judged against them. A smaller one moves the population too little to matter.
 _LARGE_SHARE = 0.1
 _NOTABLE_CHANCE = 0.1
+_SHORT_NUTS = NUTS(draws=400, tune=150, chains=1, target_accept=0.95)
 
 
-class LinearModel(LinearWeights, TabularPredictor):
+class LinearModel(LinearWeights):
     """Base, with `Regressor` or `Classifier`, of the linear models."""
 
     def _report(self, target: int | None) -> TransferReport:
@@ -44,7 +48,11 @@ class LinearModel(LinearWeights, TabularPredictor):
         n_labelled = int(summaries.totals.rows[target])
         if not len(sources):
             return Evidence(n_labelled, 0.0, pd.Series(dtype=float), np.zeros(0), np.zeros(1))
-        judge = self._judge(target)
+        if "_training" in vars(self):
+            likelihood = self._training.likelihood_of(target)
+        else:
+            likelihood = Likelihood.of_sites(self._family(), summaries.likelier_sites[[target]])
+        judge = self._judge(target, likelihood)
         overall, each = judge.log_bayes_factors() if n_labelled else (0.0, np.zeros(len(sources)))
         has_features = n_labelled and summaries.layout.slopes.any()
         return Evidence(
@@ -57,9 +65,14 @@ class LinearModel(LinearWeights, TabularPredictor):
         )
 
     def _rehearsal_gains(self, source: int, seen: np.ndarray, held_out: np.ndarray) -> np.ndarray:
-        judge, rows = self._judge(source), self._training.rows
-        forgetful = replace(judge.likelihood, frozen=judge.likelihood.frozen.times(np.zeros(1)))
-        return replace(judge, likelihood=forgetful).gains(rows[seen], rows[held_out])
+        nothing = Likelihood.of_sites(
+            self._family(), Sites.empty(1, len(self._summaries.layout.mean))
+        )
+        rows = self._training.rows
+        return self._judge(source, nothing).gains(rows[seen], rows[held_out])
+
+    def _labelled_sizes(self) -> np.ndarray:
+        return self._summaries.totals.rows
 
     def _source_profiles(self) -> np.ndarray:
         """Each domain's own estimate, scaled so that distance is difference in predictions."""
@@ -90,14 +103,9 @@ class LinearModel(LinearWeights, TabularPredictor):
         }
         return tuple(note for note, applies in notes.items() if applies)
 
-    def _judge(self, domain: int) -> Judge:
+    def _judge(self, domain: int, likelihood: Likelihood) -> Judge:
         """Any domain as the target."""
-        if "_training" in vars(self):
-            likelihood = self._training.likelihood
-        else:
-            likelihood = Likelihood.of_sites(self._family(), self._summaries.likelier_sites)
-        lender = self._lender(domain, self._hierarchy_without(domain))
-        return Judge(lender, likelihood.select([domain]), self._rng())
+        return Judge(self._lender(domain, self._hierarchy_without(domain)), likelihood, self._rng())
 
     def _hierarchy_without(self, domain: int) -> Hierarchy:
         summaries, task = self._summaries, self._summaries.members.task
@@ -109,8 +117,13 @@ class LinearModel(LinearWeights, TabularPredictor):
         )
         if not (rows[domain] and large):
             return self._hierarchy()
+        if reweighted := self._hierarchy().without(domain, summaries, self._rng()):
+            return reweighted
         no_rows = Sample.empty(len(self._design.names)), np.zeros(0, dtype=np.intp)
         data = self._as_data(summaries.layout, summaries.totals, *no_rows, summaries.likelier_sites)
         data = replace(data, target=domain)
-        fit = self._run(self._model_for(data), data)
-        return self._as_hierarchy(fit.idata["posterior"].to_dataset(), data)
+        model, structure = self._model_for(data), self._structure(data)
+        if self._diagnostics.engine != "nuts":
+            return self._as_hierarchy(self._run(model, data).idata["posterior"].to_dataset(), data)
+        draws = nuts.run(model, _SHORT_NUTS, structure, self._rng(), progress=False)
+        return self._as_hierarchy(draws.posterior, data)

@@ -1,27 +1,30 @@
 """What follows from the draws of each domain's weights: predictors, effects and checks."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from bayes_transfer.blocks.linear.labelling import most_informative
-from bayes_transfer.blocks.linear.likelihood import Sample
+from bayes_transfer.blocks.linear.matching import Sample
 from bayes_transfer.blocks.linear.sites import Array
 from bayes_transfer.estimators.domains import rows_by_domain
-from bayes_transfer.estimators.frames import Rows
+from bayes_transfer.estimators.frames import Rows, counting_from
 from bayes_transfer.estimators.linear.data import LinearData
 from bayes_transfer.estimators.linear.fitting import DETAILS, LinearFitting
 from bayes_transfer.estimators.linear.hierarchy import Hierarchy
+from bayes_transfer.estimators.tabular import rows_at_once
 from bayes_transfer.inference.checks import require_probability
 
 PREDICTIVE_DRAWS = 1000
-_CACHED_NUMBERS = 5e7
+# With the draws, this many predictors stay in the processor's cache.
+_PREDICTORS_PER_BATCH = 64
 
 # From a domain's position to draws of its weights and of its log sigma.
 type WeightsOf = Callable[[int], tuple[Array, Array]]
@@ -29,9 +32,9 @@ type WeightsOf = Callable[[int], tuple[Array, Array]]
 
 @dataclass(frozen=True)
 class RowsInTasks(Rows):
-    """Rows with the task of each, which a domain first seen at prediction needs."""
+    """Rows with the task of each domain, which one first seen at prediction needs."""
 
-    task: np.ndarray
+    tasks: dict[int, int]
 
 
 class LinearWeights(LinearFitting):
@@ -48,11 +51,11 @@ class LinearWeights(LinearFitting):
         position = self._target if domain is None else self._domain_position(domain)
         hierarchy, to_effects = self._hierarchy(), self._to_effects()
         if position is None:
-            weights = hierarchy.flat("w0")
+            weights = hierarchy.draws["w0"]
             own = to_effects.to_numpy()[:, ~self._summaries.layout.borrowed].any(axis=1)
             to_effects = to_effects[~own]
         else:
-            weights = self._weights_of(hierarchy)(position)[0]
+            weights = self._weights(hierarchy, position)[0]
         draws = weights @ to_effects.to_numpy().T
         draws[:, 0] += self._family().centre
         lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
@@ -71,47 +74,69 @@ class LinearWeights(LinearFitting):
 
     def _hierarchy(self, draws: Any = slice(None)) -> Hierarchy:
         """The posterior, at the chosen positions in each chain."""
-        both = self.idata_["posterior"].to_dataset().assign(self.idata_[DETAILS].data_vars)
+        both = self._posterior.assign(self.idata_[DETAILS].data_vars)
         return self._as_hierarchy(both.isel(draw=draws), self._summaries)
 
-    def _weights_of(self, hierarchy: Hierarchy, rows: Rows | None = None) -> WeightsOf:
-        """Each domain has a stream of its own, so its draws do not depend on the other rows."""
+    def _weights(self, hierarchy: Hierarchy, domain: int, task: int = 0) -> tuple[Array, Array]:
+        """Draws of a domain's weights and log sigma. Only a new domain needs its `task`."""
+        # Each domain has a stream of its own, so its draws do not depend on the other rows.
+        rng, draws = np.random.default_rng([self._seed, 2, domain]), hierarchy.draws
+        if domain >= len(self.domains_):
+            own_sd = hierarchy.layout.own_sd()
+            population = hierarchy.newcomer(task, self.borrowing != "power", own_sd, rng)
+            return population.draw(rng), population.log_sigma
+        if domain != self._target:
+            weights = hierarchy.source_weights(domain, self._summaries, rng)
+            return weights, hierarchy.population(domain).log_sigma
+        return draws["w_target"], np.log(draws.get("sigma_target", np.ones(len(draws["w0"]))))
 
-        @lru_cache(maxsize=1 + int(_CACHED_NUMBERS / hierarchy.flat("w0").size))
-        def weights_of(domain: int) -> tuple[Array, Array]:
-            rng = np.random.default_rng([self._seed, 2, domain])
-            if domain >= len(self.domains_):
-                task = rows.task[rows.domain == domain][0] if isinstance(rows, RowsInTasks) else 0
-                own_sd = hierarchy.layout.own_sd()
-                population = hierarchy.newcomer(task, self.borrowing != "power", own_sd, rng)
-                return population.draw(rng), population.log_sigma
-            if domain != self._target:
-                weights = hierarchy.source_weights(domain, self._summaries, rng)
-                return weights, hierarchy.population(domain).log_sigma
-            weights = hierarchy.flat("w_target")
-            has_sigma = "sigma_target" in hierarchy.draws
-            return weights, np.log(hierarchy.flat("sigma_target")) if has_sigma else 0 * weights[
-                :, 0
-            ]
-
-        return weights_of
-
-    def _predictive_weights(self, rows: Rows) -> WeightsOf:
+    @cached_property
+    def _thinned_hierarchy(self) -> Hierarchy:
         sizes = self.idata_["posterior"].sizes
         step = max(1, sizes["chain"] * sizes["draw"] // PREDICTIVE_DRAWS)
-        return self._weights_of(self._hierarchy(slice(None, None, step)), rows)
+        return self._hierarchy(slice(None, None, step))
+
+    def _predictive_weights(self, domain: int, rows: Rows) -> tuple[Array, Array]:
+        task = rows.tasks[domain] if isinstance(rows, RowsInTasks) else 0
+        both = self._memo(self._weights_beside_sigma, domain, task)
+        return both[:, :-1], both[:, -1]
+
+    def _weights_beside_sigma(self, domain: int, task: int) -> Array:
+        return np.column_stack(self._weights(self._thinned_hierarchy, domain, task))
+
+    def _rows_at_once(self) -> int:
+        return rows_at_once(len(self._design.scales))
+
+    def _by_domain(self, rows: Rows) -> Iterator[tuple[Array, Sample, Array, Array]]:
+        """Some rows of one domain at a time: their positions, design, weights and log sigma."""
+        for block in gen_batches(len(rows), self._rows_at_once()):
+            with counting_from(block.start):
+                sample = self._sample(rows[block])
+            for domain, chosen in rows_by_domain(rows.domain[block]).items():
+                yield block.start + chosen, sample[chosen], *self._predictive_weights(domain, rows)
+
+    def _predictor_batches(self, rows: Rows) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """A few rows at a time: their positions, sizes, draws × rows × outputs, and sigma."""
+        for positions, sample, weights, log_sigma in self._by_domain(rows):
+            sigma, weights = np.exp(log_sigma)[:, None], np.ascontiguousarray(weights)
+            for start in range(0, len(sample), _PREDICTORS_PER_BATCH):
+                batch = slice(start, start + _PREDICTORS_PER_BATCH)
+                some = sample[batch]
+                yield positions[batch], some.size[:, 0], some.predictors(weights), sigma
 
     def _new_rows(self, X: Any, y: Any = None, domains: Any = None) -> Rows:
-        rows, places = super()._new_rows(X, y, domains), self._split_input(X, None, domains)[2]
-        if self.tasks is None or places is None or rows.domain.max() < len(self.domains_):
+        rows = super()._new_rows(X, y, domains)
+        if self.tasks is None or rows.domain.max() < len(self.domains_):
             return rows
-        return RowsInTasks(rows.X, rows.y, rows.domain, self._task_positions(pd.Index(places)))
+        found, first = np.unique(rows.domain, return_index=True)
+        tasks = self._task_positions(pd.Index(self._split_input(X, None, domains)[2])[first])
+        return RowsInTasks(rows.X, rows.y, rows.domain, dict(zip(found, tasks, strict=True)))
 
     def _rows_to_label(self, rows: Rows, n: int) -> np.ndarray:
-        sample, weights_of = self._sample(rows), self._predictive_weights(rows)
-        worth, found = [], []
+        sample, worth, found = self._sample(rows), [], []
         for domain, chosen in rows_by_domain(rows.domain).items():
-            best, gains = most_informative(self._family(), sample[chosen], *weights_of(domain), n)
+            draws = self._predictive_weights(domain, rows)
+            best, gains = most_informative(self._family(), sample[chosen], *draws, n)
             found.append(chosen[best])
             worth.append(np.minimum.accumulate(gains * len(chosen)))
         return np.concatenate(found)[np.argsort(-np.concatenate(worth), kind="stable")[:n]]
@@ -120,18 +145,14 @@ class LinearWeights(LinearFitting):
         return data.rows.y[data.labelled, 0]
 
     def _log_likelihood(self, data: LinearData, draws: xr.Dataset) -> np.ndarray:
-        rows, weights_of = (
-            data.rows[data.labelled],
-            self._weights_of(self._hierarchy(draws["draw"].to_numpy())),
-        )
-        eta, sigma = predictors(rows, data.domain[data.labelled], weights_of)
+        rows, eta, sigma = _predictors(data, self._posterior_weights(draws))
         return _by_chain(data.family.log_likelihood(rows.y, rows.size, eta, sigma), draws)
 
     def _replicate(
         self, data: LinearData, draws: xr.Dataset, rng: np.random.Generator
     ) -> np.ndarray:
-        weights_of = self._weights_of(self._hierarchy(draws["draw"].to_numpy()))
-        return _by_chain(_outcomes(data, weights_of, rng), draws)
+        rows, eta, sigma = _predictors(data, self._posterior_weights(draws))
+        return _by_chain(data.family.draw(rows.size, eta, sigma, rng), draws)
 
     def _replicate_prior(
         self, data: LinearData, draws: xr.Dataset, rng: np.random.Generator
@@ -139,42 +160,35 @@ class LinearWeights(LinearFitting):
         hierarchy = self._as_hierarchy(draws, data)
 
         def weights_of(domain: int) -> tuple[Array, Array]:
-            chance = (
-                self._robust_weight()
-                if domain == data.target
-                else data.members.may_leave[domain] * hierarchy.flat("outlier_share")
-            )
-            return hierarchy.prior_weights(domain, chance, rng), hierarchy.population(
-                domain
-            ).log_sigma
+            leaves = data.members.may_leave[domain] * hierarchy.draws["outlier_share"]
+            chance = self._robust_weight() if domain == data.target else leaves
+            weights = hierarchy.prior_weights(domain, chance, rng)
+            return weights, hierarchy.population(domain).log_sigma
 
-        return _by_chain(_outcomes(data, weights_of, rng), draws)
+        rows, eta, sigma = _predictors(data, weights_of)
+        return _by_chain(data.family.draw(rows.size, eta, sigma, rng), draws)
 
     def _resimulate(
         self, data: LinearData, draw: xr.Dataset, rng: np.random.Generator
     ) -> LinearData:
         y = data.rows.y.copy()
         y[data.labelled, 0] = self._replicate_prior(data, draw, rng)[0, 0]
-        return replace(data, rows=replace(data.rows, y=y))
+        return data.with_outcomes(y)
+
+    def _posterior_weights(self, draws: xr.Dataset) -> WeightsOf:
+        return partial(self._weights, self._hierarchy(draws["draw"].to_numpy()))
 
 
-def predictors(sample: Sample, domain: Array, weights_of: WeightsOf) -> tuple[Array, Array]:
-    """Draws × rows × outputs of the linear predictor, and draws × rows × 1 of sigma."""
-    etas, sigmas, order = [], [], []
-    for each, chosen in rows_by_domain(domain).items():
-        weights, log_sigma = weights_of(each)
-        etas.append(sample[chosen].predictors(weights))
+def _predictors(data: LinearData, weights_of: WeightsOf) -> tuple[Sample, Array, Array]:
+    """The labelled rows, draws × rows × outputs of their predictor, and × 1 of their sigma."""
+    rows, etas, sigmas, order = data.rows[data.labelled], [], [], []
+    for domain, chosen in rows_by_domain(data.domain[data.labelled]).items():
+        weights, log_sigma = weights_of(domain)
+        etas.append(rows[chosen].predictors(weights))
         sigmas.append(np.repeat(np.exp(log_sigma)[:, None, None], len(chosen), axis=1))
         order.append(chosen)
     back = np.argsort(np.concatenate(order))
-    return np.concatenate(etas, axis=1)[:, back], np.concatenate(sigmas, axis=1)[:, back]
-
-
-def _outcomes(data: LinearData, weights_of: WeightsOf, rng: np.random.Generator) -> Array:
-    rows = data.rows[data.labelled]
-    return data.family.draw(
-        rows.size, *predictors(rows, data.domain[data.labelled], weights_of), rng
-    )
+    return rows, np.concatenate(etas, axis=1)[:, back], np.concatenate(sigmas, axis=1)[:, back]
 
 
 def _by_chain(values: Array, draws: xr.Dataset) -> Array:

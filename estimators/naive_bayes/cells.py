@@ -7,16 +7,12 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from bayes_transfer.estimators.columns import Schema
-from bayes_transfer.estimators.frames import Table
+from bayes_transfer.estimators.columns import Column, Schema
+from bayes_transfer.estimators.frames import Rows, Table
+from bayes_transfer.estimators.naive_bayes.bins import learn_edges
+from bayes_transfer.estimators.shards import Shards
 from bayes_transfer.estimators.storage import storable
 from bayes_transfer.estimators.vocabulary import Vocabulary
-from bayes_transfer.inference.checks import require_count
-
-# A numeric column with no more distinct values than this keeps each as a level.
-FEW_VALUES = 12
-# Cuts avoid the midpoint, where a round number first met at prediction would often fall.
-_OFF_CENTRE = 0.49731
 
 
 @storable
@@ -39,16 +35,17 @@ class Cells:
     words: Vocabulary | None = None
 
     @classmethod
-    def learn(cls, X: Table, n_bins: int, text: Hashable) -> Self:
-        require_count(n_bins, "n_bins", 2)
-        if sparse.issparse(X):
+    def learn(cls, shards: Shards, n_bins: int, text: Hashable) -> Self:
+        if not shards.lazy and sparse.issparse(X := shards.parts[0].X):
             return cls(Schema(()), (), Vocabulary.learn(X, text)[0])
-        words = None if text is None else Vocabulary.learn(X, text, stop_words=None)[0]
-        schema = Schema.learn(X if text is None else X.drop(columns=[text]))
-        edges = [
-            np.empty(0) if each.kind == "category" else _edges(each.numbers(X), n_bins)
-            for each in schema.columns
-        ]
+        words = (
+            None if text is None else Vocabulary.learn(shards.parts[0].X, text, stop_words=None)[0]
+        )
+        tables = shards.map(_without_text, text)
+        schema = Schema.learn_in_parts(tables)
+        numeric = [each for each in schema.columns if each.kind != "category"]
+        cuts = iter(learn_edges(tables.map(_sorted_numbers, numeric), len(numeric), n_bins))
+        edges = (np.empty(0) if each.kind == "category" else next(cuts) for each in schema.columns)
         return cls(schema, tuple(edges), words)
 
     @property
@@ -87,12 +84,9 @@ class Cells:
         return sparse.csr_matrix(parts, shape=(X.shape[0], firsts[-1]))
 
 
-def _edges(values: np.ndarray, n_bins: int) -> np.ndarray:
-    """Cuts between distinct values, so that a change of units cannot move a value across one."""
-    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    between = distinct[:-1] + np.diff(distinct) * _OFF_CENTRE
-    if len(distinct) <= max(FEW_VALUES, n_bins):
-        return between
-    below = np.cumsum(counts)[:-1] / counts.sum()
-    nearest = [np.abs(below - share).argmin() for share in np.arange(1, n_bins) / n_bins]
-    return between[np.unique(nearest)]
+def _without_text(rows: Rows, text: Hashable) -> Table:
+    return rows.X if text is None else rows.X.drop(columns=[text])
+
+
+def _sorted_numbers(X: Table, columns: list[Column]) -> list[np.ndarray]:
+    return [np.sort(each[~np.isnan(each)]) for each in (column.numbers(X) for column in columns)]

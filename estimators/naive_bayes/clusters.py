@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
@@ -13,10 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 from bayes_transfer.blocks.lending import evenly_chosen
 from bayes_transfer.blocks.partitions import seats
 from bayes_transfer.estimators import plots
-from bayes_transfer.estimators.naive_bayes.base import N_COMPONENTS, Counted, NaiveBayes
+from bayes_transfer.estimators.naive_bayes.base import NaiveBayes
+from bayes_transfer.estimators.naive_bayes.counting import N_COMPONENTS, Counted
 from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.estimators.verdict import Evidence
+from bayes_transfer.inference.checks import Between, Positive
 
+MAX_CLUSTERS = 200
 _DRAWS_KEPT, _PARTITIONS = 200, 16
 # A Dirichlet with this many counts is as good as its mean.
 _CERTAIN = 1e9
@@ -33,8 +37,8 @@ class ClusteredTables(NaiveBayes):
         How readily a domain starts a cluster of its own, against joining one other domain.
     """
 
-    n_clusters: int = 10
-    concentration: float = 1.0
+    n_clusters: Annotated[int, Between(1, MAX_CLUSTERS)] = 10
+    concentration: Positive = 1.0
 
     @property
     def same_cluster_(self) -> pd.DataFrame:
@@ -104,7 +108,7 @@ class ClusteredTables(NaiveBayes):
         chance = np.exp(log_prior) * lent.any(axis=1)
         sources = np.delete(self._counts, target, axis=0)
         return Evidence(
-            n_labelled=int(tables.split(counts)[0].sum()),
+            n_labelled=int(self._labelled_sizes()[target]),
             log_bayes_factor=logsumexp(log_odds(lent), b=chance / chance.sum())
             if lent.any()
             else 0,

@@ -25,15 +25,13 @@ import xarray as xr
 from bayes_transfer.blocks.count_tables import Tables
 from bayes_transfer.blocks.partitions import cluster_counts, likely_partition
 from bayes_transfer.datasets import TransferSplit
-from bayes_transfer.estimators.naive_bayes.base import Counted
 from bayes_transfer.estimators.naive_bayes.clusters import ClusteredTables
-from bayes_transfer.inference.checks import require_count, require_positive
+from bayes_transfer.estimators.naive_bayes.counting import Counted
 from bayes_transfer.inference.draws import flat_draws
 from bayes_transfer.inference.settings import CVB, NUTS, Settings
 from bayes_transfer.inference.structure import Structure
 from bayes_transfer.models.prior.hierarchical_naive_bayes import HierarchicalNaiveBayes
 
-MAX_CLUSTERS = 200
 _DOMAINS_JUDGED = 12
 _MOST_DOMAINS_FOR_NUTS, _MOST_WORK_FOR_NUTS = 100, 300_000
 
@@ -69,8 +67,6 @@ class ClusteredNaiveBayes(ClusteredTables):
         return min(self.n_clusters, max(3, len(self.domains_)))
 
     def _build(self, data: Counted) -> pm.Model:
-        require_count(self.n_clusters, "n_clusters", 1, MAX_CLUSTERS)
-        require_positive(self.concentration, "concentration")
         return clustered_naive_bayes(data.counts, self._tables, self._cap, self.concentration)
 
     def _cluster_tables(self, draws: xr.Dataset, at_most: int | None) -> tuple[np.ndarray, ...]:

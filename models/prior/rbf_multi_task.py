@@ -24,37 +24,15 @@ import numpy as np
 import pandas as pd
 
 from bayes_transfer.datasets import TransferSplit, split_domains
-from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.linear.curves import CurveRegressor
-from bayes_transfer.estimators.linear.radial import add_bumps
-from bayes_transfer.inference.checks import require_count
 from bayes_transfer.models.prior.hierarchical_linear import hierarchical_linear
-
-MAX_CENTRES = 200
 
 
 class RBFMultiTaskRegressor(CurveRegressor):
-    """Non-linear regression that borrows the shape of its curve from other domains.
-
-    Parameters
-    ----------
-    n_centres
-        The most bumps to use. There is at most one for every ten source rows.
-    """
-
-    n_centres: int = 20
+    """Non-linear regression that borrows the shape of its curve from other domains."""
 
     model_function = staticmethod(hierarchical_linear)
     paper = "Yang, Tan & Ding (2008)"
-
-    def _extend_design(self, rows: Rows, cells: list[np.ndarray], typical: np.ndarray) -> None:
-        require_count(self.n_centres, "n_centres", 2, MAX_CENTRES)
-        design = self._design
-        curved = ~design.among(self._unborrowed(self._features(rows).columns))
-        curved[0] = False
-        linear = design.matrix([each[typical] for each in cells], typical.sum())
-        rate = (self._read_outcome(rows) / np.maximum(self._read_size(rows), 1e-12))[typical]
-        self._design = add_bumps(design, curved, linear, rate, rows.domain[typical], self.n_centres)
 
     @staticmethod
     def simulate(

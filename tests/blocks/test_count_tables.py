@@ -4,9 +4,9 @@ import pytest
 from scipy import sparse, stats
 from scipy.special import digamma, gammaln
 
+from bayes_transfer.blocks.class_tables import ClassTables
 from bayes_transfer.blocks.count_tables import Tables, broken_sticks, log_rising_sum_and_gradient
-from bayes_transfer.blocks.lending import ClassTables
-from bayes_transfer.blocks.redundancy import score_variances
+from bayes_transfer.blocks.redundancy import Scores
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -70,7 +70,7 @@ def test_copies_of_a_feature_overstate_the_evidence_by_their_number(copies):
     X = np.tile(one_hot, copies)
     log_tables = np.tile(np.log(rng.dirichlet(np.ones(3), 2)), copies)
     counts = np.eye(2)[label].T @ X
-    independent, actual = score_variances(
-        sparse.csr_matrix(X), label, counts, log_tables, [3] * copies
+    scores = Scores(counts, log_tables, [3] * copies)
+    assert scores.actual(sparse.csr_matrix(X), label) / scores.if_independent() == pytest.approx(
+        copies
     )
-    assert actual / independent == pytest.approx(copies)

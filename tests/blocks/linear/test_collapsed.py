@@ -11,7 +11,8 @@ from sklearn.linear_model import Ridge
 from bayes_transfer.blocks.linear.collapsed import collapsed_likelihood, summarise
 from bayes_transfer.blocks.linear.families import Normal
 from bayes_transfer.blocks.linear.layout import Layout, Membership
-from bayes_transfer.blocks.linear.likelihood import Likelihood, Sample
+from bayes_transfer.blocks.linear.likelihood import Likelihood
+from bayes_transfer.blocks.linear.matching import Sample
 from bayes_transfer.blocks.linear.population import Population
 from bayes_transfer.blocks.linear.sites import Gaussians, Sites
 

@@ -6,7 +6,8 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 from bayes_transfer.blocks.linear.families import FAMILIES, Softmax
-from bayes_transfer.blocks.linear.likelihood import Likelihood, Sample
+from bayes_transfer.blocks.linear.likelihood import Likelihood
+from bayes_transfer.blocks.linear.matching import Sample
 from bayes_transfer.blocks.linear.mixture_posterior import MixturePosterior, systematic
 from bayes_transfer.blocks.linear.sites import Gaussians, Sites
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from bayes_transfer.estimators.columns import Schema
-from bayes_transfer.estimators.linear.design import Design
+from bayes_transfer.estimators.linear.design import Design, Tally
 
 
 @pytest.fixture
@@ -23,7 +23,8 @@ def table():
 def encoded(table):
     schema = Schema.learn(table)
     cells = schema.read(table)
-    design = Design.learn(schema, cells, np.arange(60) < 40, unborrowed=["arm"], with_prior=[])
+    typical, everyone = (Tally.of(schema, cells, np.arange(60) < n) for n in (40, 60))
+    design = Design.learn(schema, typical, everyone, unborrowed=["arm"], with_prior=[])
     return design, design.matrix(cells, len(table))
 
 
