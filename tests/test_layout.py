@@ -83,11 +83,12 @@ def test_importing_the_package_does_not_import_pymc():
 
 
 def test_an_ordinary_fit_imports_none_of_the_extras():
-    # xarray itself imports the core of Dask, where that is installed.
+    # ArviZ itself imports JAX, and xarray the core of Dask, where those are installed.
     script = """
 import sys, bayes_transfer as bt
 split = bt.HDP.simulate(random_state=0)
 bt.HDP(**split.arguments).fit(split.X).transform(split.X_test)
-sys.exit(bool({"jax", "dask.dataframe", "distributed", "pyLDAvis"} & set(sys.modules)))
+extras = {"bayes_transfer.blocks.jax_forms", "dask.dataframe", "distributed", "pyLDAvis"}
+sys.exit(bool(extras & set(sys.modules)))
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
