@@ -2,6 +2,8 @@
 otherwise. Models and baselines share the default vocabulary of 20,000 words, and seconds leave out
 counting them. Logistic regression has sublinear tf-idf and C = 10; "damped" is naive Bayes with
 n counted as log2(1 + n). With no target labels there is no target-only or pooled baseline.
+Target labels are 16 of each class: on so few uneven ones, logistic regression gives every document
+the commoner class.
 
 The defaults of `DualPLSA`, its presets and `CrossDomainTopicIndexing` were chosen on every third
 task of each list. For Amazon those are books → DVD and the three pairs with books as the target.

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_transfer.estimators.frames import Rows, in_blocks
+from bayes_transfer.estimators.frames import ROWS_AT_ONCE, Rows, in_blocks
 from bayes_transfer.estimators.held_out import held_out_evidence
 from bayes_transfer.estimators.networks.links import Links
 from bayes_transfer.estimators.networks.rankings import Ranking
@@ -25,7 +25,9 @@ from bayes_transfer.inference.settings import CVB, Settings
 from bayes_transfer.inference.structure import Structure
 
 NEW, ABSENT = -1, -2
-_PREDICTION_DRAWS, _JUDGED = 50, 8
+_PREDICTION_DRAWS = 50
+# Diagnostics follow this many links.
+_JUDGED = 8
 _HELD_OUT_SHARE, _FEWEST_LINKS = 0.25, 12
 
 
@@ -41,7 +43,10 @@ class LinkRanker(TrialFits):
 
         A candidate that the fit has not met gets the chance of meeting any new one.
         """
-        return in_blocks(self._log_density, self._new_rows(X, None, domains))
+        rows = self._new_rows(X, None, domains)
+        # Each block with a new id compares it with all known ones, so many ids get large blocks.
+        n_ids = len(self._candidates) + len(self._rankings[0].choosers)
+        return in_blocks(self._log_density, rows, max(ROWS_AT_ONCE, n_ids))
 
     def score(self, X: Any, y: Any = None, *, domains: Any = None) -> float:
         """The mean `log_density` of the rows that have a link."""
@@ -109,6 +114,7 @@ class LinkRanker(TrialFits):
         return links.keep(np.argsort(links.chooser))
 
     def _made(self, data: Any) -> Links:
+        """Every link that a chooser has already made."""
         return Links(data.chooser, data.chosen)
 
     def _trial(self, data: Any, held_out: Links) -> np.ndarray:

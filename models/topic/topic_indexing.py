@@ -38,20 +38,17 @@ from bayes_transfer.estimators.text import Corpus, Values
 from bayes_transfer.estimators.text.classifiers.base import TopicCount
 from bayes_transfer.estimators.text.classifiers.bridging import TopicClassifier
 from bayes_transfer.estimators.text.classifiers.pivots import (
-    choose_pivots,
-    named_pivots,
+    anchored_priors,
+    find_pivots,
     pair_counts,
     pivot_table,
     table_by_vote,
 )
-from bayes_transfer.estimators.text.scoring.word_scores import class_table
-from bayes_transfer.inference.checks import Positive, require_count
+from bayes_transfer.inference.checks import Positive
 from bayes_transfer.inference.structure import Structure
 from bayes_transfer.models.topic.topic_bridged_lda import simulate
 
 PLAIN_TOPICS = 16
-# With labels, the priors of pi and phi weigh this many times the corpus.
-ANCHOR = 10.0
 
 
 def cross_domain_topic_indexing(
@@ -118,12 +115,7 @@ class CrossDomainTopicIndexing(TopicClassifier):
     def _encode(self, rows: Rows) -> Corpus:
         corpus = super()._encode(rows)
         self._n_topics = self._one_topic_per_class(self.n_topics, PLAIN_TOPICS)
-        if isinstance(self.pivots, Collection) and not isinstance(self.pivots, str):
-            self._is_pivot = named_pivots(self.pivots, self._vocabulary.words)
-        else:
-            self._is_pivot = choose_pivots(corpus, self._target, self.pivots)
-        require_count(self._is_pivot.sum(), "The number of pivots", least=2)
-        require_count((~self._is_pivot).sum(), "The number of words that are not pivots", least=2)
+        self._is_pivot = find_pivots(self.pivots, corpus, self._vocabulary.words, self._target)
         self._pivot_share = corpus.counts[:, self._is_pivot].sum() / corpus.counts.sum()
         return corpus
 
@@ -132,27 +124,18 @@ class CrossDomainTopicIndexing(TopicClassifier):
         priors: tuple[Any, Any, Any] = (1.0, self.eta, self.eta)
         if self._classifies:
             data = self._evened(data)
-            priors = self._anchored_priors(data)
+            priors = anchored_priors(data, pivot, self._n_topics, len(self.domains_), self.eta)
         pairs = pair_counts(data, pivot, len(self.domains_))
         sides = {"pivots": words[pivot], "others": words[~pivot]}
         return self._with_options(pairs, **sides, n_topics=self._n_topics, concentrations=priors)
-
-    def _anchored_priors(self, data: Corpus) -> tuple[float, np.ndarray, np.ndarray]:
-        table = class_table(data, self._n_topics).T
-        sizes = table.sum(axis=1, keepdims=True).clip(min=1)
-        by_class = 1 + table[:, self._is_pivot] * sizes.mean() / sizes
-        by_domain = class_table(replace(data, labels=data.domain), len(self.domains_)).T
-        weight = ANCHOR * data.counts.sum()
-        for_phi = weight * by_class / by_class.sum(axis=1, keepdims=True)
-        return weight, for_phi, self.eta + by_domain[:, None, ~self._is_pivot]
 
     def _structure(self, data: Corpus) -> Structure:
         structure = super()._structure(data)
         return replace(structure, exchangeable=()) if self._classifies else structure
 
-    def _unlabelled_table(self, evened: Corpus, theta: np.ndarray) -> np.ndarray:
-        spread = super()._unlabelled_table(evened, theta) * ~self._is_pivot[:, None]
-        return table_by_vote(evened, spread)
+    def _unlabelled_table(self, data: Corpus, theta: np.ndarray) -> np.ndarray:
+        spread = super()._unlabelled_table(data, theta) * ~self._is_pivot[:, None]
+        return table_by_vote(self._evened(data), spread)
 
     def _more_tables(self, target: int | None) -> dict[str, pd.DataFrame]:
         return {"Pivots": pivot_table(self._shared_means["phi"], self.pivots_)}

@@ -37,7 +37,7 @@ class TopicClassifier(LabelledTopics):
     damp_repeats
         With labels, a word found n times in a document counts as log2(1 + n).
     check_bridge
-        Whether to predict from the labelled documents alone if the bridge fails reverse validation.
+        Whether naive Bayes takes over, for the classes whose bridge fails reverse validation.
     """
 
     source_weight: Positive = 0.3
@@ -61,13 +61,13 @@ class TopicClassifier(LabelledTopics):
         """Topics × classes: the share of each topic's tokens that speak for each class."""
         return np.eye(len(self.classes_))
 
-    def _unlabelled_table(self, evened: Corpus, theta: np.ndarray) -> np.ndarray:
+    def _unlabelled_table(self, data: Corpus, theta: np.ndarray) -> np.ndarray:
         """Words × classes: the unlabelled documents' tokens, as the topics assign them."""
-        topics, rows = self._domain_topics(), np.flatnonzero(~evened.labelled)
-        by_topic = np.zeros(self.components_.T.shape)
-        for table, at in rows_by_domain(evened.domain[rows].clip(max=len(topics) - 1)).items():
-            by_topic += expected_counts(theta[rows[at]], topics[table], evened.counts[rows[at]])
-        return by_topic @ self._topic_classes(evened, theta)
+        unlabelled, weights = self._evened(data[~data.labelled]), theta[~data.labelled]
+        topics, by_topic = self._domain_topics(), np.zeros(self.components_.T.shape)
+        for table, at in rows_by_domain(unlabelled.domain.clip(max=len(topics) - 1)).items():
+            by_topic += expected_counts(weights[at], topics[table], unlabelled.counts[at])
+        return by_topic @ self._topic_classes(data, theta)
 
     def _common(self, target: int | None) -> float | np.ndarray:
         """Words × classes: the share of the sources' counts that holds for the target too."""
@@ -115,9 +115,8 @@ class TopicClassifier(LabelledTopics):
     def _learn_from_weights(self, data: Corpus, theta: np.ndarray) -> None:
         if not self._classifies:
             return
-        evened = self._evened(data)
-        labelled, unlabelled = evened[data.labelled], evened[~data.labelled]
-        self._bridged = self._unlabelled_table(evened, theta)
+        self._bridged = self._unlabelled_table(data, theta)
+        labelled, unlabelled = (self._evened(data[at]) for at in (data.labelled, ~data.labelled))
         transfer = self._transfer(self._target)
         self.bridge_check_ = check_bridge(
             labelled, unlabelled, transfer.bridged(), self.source_weight, self.check_bridge
@@ -170,11 +169,8 @@ class TopicClassifier(LabelledTopics):
                 "labelled ones alone, and may be overconfident on text unlike them."
             )
         outcome = "passed its check" if check.kept else "is set aside in favour of naive Bayes"
-        if check.confused:
-            groups = " and among ".join(
-                str(self.classes_[list(it)].tolist()) for it in check.confused
-            )
-            outcome += f", except that naive Bayes decides among {groups}"
+        if groups := [str(self.classes_[list(each)].tolist()) for each in check.confused]:
+            outcome += f", except that naive Bayes decides among {' and among '.join(groups)}"
         return (
             f"The bridge {outcome}. Carried back to the labelled documents, its labels reach an "
             f"AUC of {check.bridge_auc:.2f}, and those of naive Bayes {check.source_auc:.2f}."

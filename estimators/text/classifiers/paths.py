@@ -115,17 +115,18 @@ class PathClassifier(TopicTree, TopicClassifier):
             words.append(draw_words(grown.node_weights(path, theta[at]), phi[at], documents, rng))
         return np.reshape(words, (*phi.shape[:2], -1))
 
-    def _learn_from_weights(self, data: Any, theta: np.ndarray) -> None:
-        fitted = data[self._fitted(data)]
-        by_path = self._by_path(fitted, self._means(("theta", "weights", "phi")))
-        self._path_shares = pd.DataFrame(by_path).groupby(fitted.domain).mean()
-        if self._classifies:
-            classes = by_path[~fitted.labelled] @ self._grown.path_classes(self.classes_)
-            self._bridged = self._evened(fitted[~fitted.labelled]).counts.T @ classes
+    def _fitted_paths(self, data: Any) -> np.ndarray:
+        return self._by_path(data[self._fitted(data)], self._means(("theta", "weights", "phi")))
+
+    def _learn_from_weights(self, data: Corpus, theta: np.ndarray) -> None:
+        domain = data.domain[self._fitted(data)]
+        self._path_shares = pd.DataFrame(self._fitted_paths(data)).groupby(domain).mean()
         super()._learn_from_weights(data, theta)
 
-    def _unlabelled_table(self, evened: Corpus, theta: np.ndarray) -> np.ndarray:
-        return self._bridged
+    def _unlabelled_table(self, data: Corpus, theta: np.ndarray) -> np.ndarray:
+        by_path = self._fitted_paths(data)[~data.labelled[self._fitted(data)]]
+        by_class = by_path @ self._grown.path_classes(self.classes_)
+        return self._evened(data[~data.labelled]).counts.T @ by_class
 
     def _highlights(self, own: np.ndarray, average: np.ndarray) -> dict[str, np.ndarray]:
         in_use = self._path_shares.max().to_numpy() @ self._grown.passes >= _IN_USE

@@ -25,9 +25,20 @@ _COMMON = 5
 _BYTES_PER_PAIR = 60
 # Turns scores of unit size into log odds, to be weighed against the classes' frequencies.
 _SLOPE = 3.0
+# With labels, the priors of pi and phi weigh this many times the corpus.
+ANCHOR = 10.0
 
 
-def choose_pivots(corpus: Corpus, target: int | None, most: Any) -> np.ndarray:
+def find_pivots(pivots: Any, corpus: Corpus, words: pd.Index, target: int | None) -> np.ndarray:
+    """Mask the words that `pivots` lists or, if it is a number, at most so many of the best."""
+    listed = isinstance(pivots, Collection) and not isinstance(pivots, str)
+    is_pivot = _named(pivots, words) if listed else _chosen(corpus, target, pivots)
+    require_count(is_pivot.sum(), "The number of pivots", least=2)
+    require_count((~is_pivot).sum(), "The number of words that are not pivots", least=2)
+    return is_pivot
+
+
+def _chosen(corpus: Corpus, target: int | None, most: Any) -> np.ndarray:
     """Mask the words most frequent in all domains or, with labels, common ones that tell classes.
 
     With a target the sources count as one domain. At most a third of the words become pivots.
@@ -47,8 +58,7 @@ def choose_pivots(corpus: Corpus, target: int | None, most: Any) -> np.ndarray:
     return np.isin(np.arange(len(merit)), best)
 
 
-def named_pivots(pivots: Collection[Any], words: pd.Index) -> np.ndarray:
-    """Mask the user's own pivots."""
+def _named(pivots: Collection[Any], words: pd.Index) -> np.ndarray:
     if unknown := [each for each in pivots if each not in words]:
         raise ValueError(
             f"The pivots {unknown[:10]} are not in the vocabulary, which of raw text is in lower "
@@ -73,6 +83,19 @@ def pair_counts(corpus: Corpus, is_pivot: np.ndarray, n_domains: int) -> sparse.
     rows = corpus.domain[pivots.row] * pivots.shape[1] + pivots.col
     cells = (pivots.data * scale[pivots.row], (rows, pivots.row))
     return sparse.csr_matrix(cells, (n_rows, len(corpus))) @ others
+
+
+def anchored_priors(
+    corpus: Corpus, is_pivot: np.ndarray, n_classes: int, n_domains: int, eta: float
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """Concentrations that hold pi even, phi at each class's pivots, and psi near its domain."""
+    table = class_table(corpus, n_classes).T
+    sizes = table.sum(axis=1, keepdims=True).clip(min=1)
+    by_class = 1 + table[:, is_pivot] * sizes.mean() / sizes
+    by_domain = class_table(replace(corpus, labels=corpus.domain), n_domains).T
+    weight = ANCHOR * corpus.counts.sum()
+    for_phi = weight * by_class / by_class.sum(axis=1, keepdims=True)
+    return weight, for_phi, eta + by_domain[:, None, ~is_pivot]
 
 
 def table_by_vote(corpus: Corpus, spread: np.ndarray) -> np.ndarray:

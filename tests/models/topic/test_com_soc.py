@@ -2,6 +2,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 
 import bayes_transfer as bt
@@ -74,6 +75,11 @@ def test_recommendations_leave_out_what_was_chosen_even_after_saving(split, mode
     pd.testing.assert_frame_equal(loaded.recommend(0, exclude_seen=seen), model.recommend(0))
     with pytest.raises(ValueError, match="exclude_seen"):
         loaded.recommend(0)
+
+
+def test_the_report_takes_a_prior_on_a_variable_that_its_rival_lacks(split):
+    model = fit(split, priors={"share": pm.Dirichlet.dist(np.full(3, 2.0))})
+    assert model.transfer_report().verdict == "borrow"
 
 
 def test_counts_in_y_are_repeated_rows(split):

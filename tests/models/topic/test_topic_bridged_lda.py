@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -79,6 +81,27 @@ def test_the_bridge_is_set_aside_where_it_drifts_to_another_theme():
     assert "set aside" in str(checked.transfer_report())
     assert bare.score(counts[target], labels[target]) < 0.6
     assert checked.score(counts[target], labels[target]) > 0.75
+
+
+def test_a_bridge_that_drifts_for_one_pair_of_classes_still_serves_the_third():
+    rng = np.random.default_rng(0)
+    labels, theme = rng.integers(3, size=1800), rng.integers(2, size=1800)
+    target, third = np.arange(1800) >= 900, labels == 2
+    pair = two_splits(rng, labels % 2, np.where(target, theme, 0.5), (0.3, 0.95)) * ~third[:, None]
+    # The third class has a word in each domain alone, and a rare one in both.
+    own = rng.poisson(np.c_[8 * ~target, 8 * target, np.full(1800, 0.7)]) * third[:, None]
+    counts, y = np.c_[pair, own], np.where(target, np.nan, labels)
+    model = bt.TopicBridgedLDA(target=True, random_state=0).fit(counts, y, domains=target)
+    assert model.bridge_check_.confused == ((0, 1),)
+    assert "naive Bayes decides among [0.0, 1.0]" in model.transfer_report().notes[0]
+    assert model.score(counts[target & ~third], labels[target & ~third]) > 0.75
+    assert model.score(counts[target & third], labels[target & third]) > 0.95
+
+
+def test_the_report_is_the_same_whether_or_not_it_reuses_the_fits_scores():
+    model = fitted(simulate(random_state=0, n_target=10))
+    copied = pickle.loads(pickle.dumps(model))
+    assert copied.transfer_report().gain == model.transfer_report().gain
 
 
 @pytest.mark.parametrize("linked", [0, 1])
