@@ -58,8 +58,10 @@ def argument_table(
 def _caller(compiled: Any) -> Any:
     """An intrinsic that calls `compiled` on the arrays that an `argument_table` describes."""
     address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-    # PyTensor's functions take *args, which numba passes as one tuple.
-    result, (arguments,) = compiled.signature.return_type, compiled.signature.args
+    result, declared = compiled.signature.return_type, compiled.signature.args
+    # A graph that PyTensor can cache takes *args, which numba passes as one tuple.
+    packed = isinstance(declared[0], types.BaseTuple)
+    arguments = declared[0] if packed else declared
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         word = cgutils.intp_t
@@ -72,10 +74,11 @@ def _caller(compiled: Any) -> Any:
             location = builder.add(builder.mul(next(words), point), next(words))
             shape = [next(words) for _ in range(argument.ndim)]
             arrays.append(_array(context, builder, argument, location, shape))
-        kind = context.call_conv.get_function_type(result, [arguments])
+        passed = [context.make_tuple(builder, arguments, arrays)] if packed else arrays
+        kind = context.call_conv.get_function_type(result, declared)
         function = builder.inttoptr(word(address), kind.as_pointer())
         status, returned = context.call_conv.call_function(
-            builder, function, result, [arguments], [context.make_tuple(builder, arguments, arrays)]
+            builder, function, result, declared, passed
         )
         with cgutils.if_unlikely(builder, status.is_error):
             context.call_conv.return_status_propagate(builder, status)

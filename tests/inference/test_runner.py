@@ -141,6 +141,26 @@ def test_bounds_are_checked_as_the_model_says_whatever_block_is_open(check_bound
         assert np.isneginf(Density(model)(np.zeros(1))[0]) == check_bounds
 
 
+class Doubled(pytensor.graph.Op):
+    """An Op in plain Python, which numba must call back and PyTensor cannot cache."""
+
+    itypes = otypes = (pytensor.tensor.dscalar,)
+
+    def perform(self, node, inputs, storage):
+        storage[0][0] = np.asarray(2 * inputs[0])
+
+    def pullback(self, inputs, outputs, cotangents):
+        return [2 * cotangents[0]]
+
+
+@pytest.mark.filterwarnings("ignore:Numba will use object mode")
+def test_nuts_runs_a_users_own_op():
+    with pm.Model() as model:
+        pm.Normal("y", Doubled()(pm.Normal("x")), observed=pm.Data("seen", 5.0))
+    summary = bt.fit_model(model, random_state=0).diagnostics.summary
+    assert np.all(abs(summary["mean"] - 2) < 4 / np.sqrt(5 * summary["ess_bulk"]))
+
+
 def test_the_compiled_density_is_pymcs():
     model = funnel()
     point = np.random.default_rng(0).normal(size=9)
