@@ -23,6 +23,7 @@ from bayes_transfer.estimators.text.readable import ReadableTopics
 from bayes_transfer.estimators.text.tokens import by_table, log_probabilities, taken
 from bayes_transfer.estimators.vocabulary import MAX_WORDS, Vocabulary
 from bayes_transfer.inference import cvb
+from bayes_transfer.inference.checks import Count
 from bayes_transfer.inference.priors import with_priors
 from bayes_transfer.inference.settings import CVB, Settings
 from bayes_transfer.inference.structure import Exchangeable, Structure
@@ -45,7 +46,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Readable
     """
 
     text: Hashable = None
-    max_words: int | None = MAX_WORDS
+    max_words: Count | None = MAX_WORDS
     stop_words: str | Collection[str] | None = "english"
 
     data_kind = "text"
