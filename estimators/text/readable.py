@@ -83,19 +83,12 @@ class ReadableTopics(TokenModel):
         They are ranked by their weight less two standard errors, so a very short one seldom wins.
         """
         require_count(n, "n")
-        corpus, leaders = self._given_or_training(X, domains), []
-        lengths = corpus.lengths
-        for rows, weights in self._weights_by_block(corpus):
-            errors = np.sqrt((weights * (1 - weights)).clip(0) / (lengths[rows, None] + 1))
-            surely = weights - 2 * errors
-            at, topic = best_columns(surely.T, n), np.arange(weights.shape[1])[:, None]
-            leaders.append((rows[at], weights[at, topic], surely[at, topic]))
-        rows, weights, surely = map(np.hstack, zip(*leaders, strict=True))
-        at = best_columns(surely, n)
-        chosen, names = rows[topic, at].ravel(), np.array([*self.domains_, "(new)"], dtype=object)
-        levels = [self.topic_shares_.columns, pd.RangeIndex(1, at.shape[1] + 1, name="rank")]
+        corpus = self._given_or_training(X, domains)
+        rows, weights = self._surest(corpus, n)
+        levels = [self.topic_shares_.columns, pd.RangeIndex(1, rows.shape[1] + 1, name="rank")]
+        chosen, names = rows.ravel(), np.array([*self.domains_, "(new)"], dtype=object)
         table = pd.DataFrame({"row": chosen}, pd.MultiIndex.from_product(levels))
-        table["domain"], table["weight"] = names[corpus.domain[chosen]], weights[topic, at].ravel()
+        table["domain"], table["weight"] = names[corpus.domain[chosen]], weights.ravel()
         if self.text is not None:
             texts = column(self._new_rows(X, None, domains).X, self.text, "the text")
             table["text"] = texts.iloc[chosen].to_numpy()
@@ -172,7 +165,7 @@ class ReadableTopics(TokenModel):
             corpus = self._documents(X, domains)
         if only is not None:
             corpus = corpus[corpus.domain == self._domain_position(only)]
-        if not corpus.counts.nnz:
+        if not corpus.lengths.any():
             raise ValueError("The documents asked for have no words that the model knows.")
         return corpus
 
@@ -181,6 +174,18 @@ class ReadableTopics(TokenModel):
         rows = np.flatnonzero(corpus.lengths)
         for block in gen_batches(len(rows), _WEIGHTS_AT_ONCE // len(self.components_)):
             yield rows[block], self._topic_weights(corpus[rows[block]])
+
+    def _surest(self, corpus: Corpus, n: int) -> tuple[np.ndarray, np.ndarray]:
+        """Topics × ranks: the positions of the representative documents, and their weights."""
+        lengths, topic, leaders = corpus.lengths, np.arange(len(self.components_))[:, None], []
+        for rows, weights in self._weights_by_block(corpus):
+            errors = np.sqrt((weights * (1 - weights)).clip(0) / (lengths[rows, None] + 1))
+            surely = weights - 2 * errors
+            best = best_columns(surely.T, n)
+            leaders.append((rows[best], weights[best, topic], surely[best, topic]))
+        rows, weights, surely = map(np.hstack, zip(*leaders, strict=True))
+        best = best_columns(surely, n)
+        return rows[topic, best], weights[topic, best]
 
     def _as_used(self, corpus: Corpus) -> np.ndarray:
         """Topics × words: the frequencies of the words that these documents take from each."""

@@ -40,9 +40,7 @@ from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus, Values
 from bayes_transfer.estimators.text.topic_report import side_by_side
 from bayes_transfer.estimators.text.unlabelled.refined import RefinedLDA
-from bayes_transfer.inference.checks import (
-    Probability,
-)
+from bayes_transfer.inference.checks import Probability
 
 BACKGROUND, BACKGROUND_WITH_STOP_WORDS = 0.05, 0.55
 _SHOWN = 3

@@ -28,7 +28,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
-from scipy import sparse, stats
+from scipy import sparse
+from scipy.special import rel_entr
 
 from bayes_transfer.blocks.admixture import admixture
 from bayes_transfer.blocks.clusters import as_simplexes
@@ -138,7 +139,8 @@ class DifferentialTopicModel(RefinedLDA):
         weights = self.topic_shares_.fillna(0).to_numpy()
         weights, versions = weights / weights.sum(axis=0), self._domain_topics()
         mean = np.einsum("dk,dkw->kw", weights, versions)
-        bits = (weights * stats.entropy(versions, mean, base=2, axis=-1)).sum(axis=0)
+        nats = np.array([rel_entr(each, mean).sum(axis=1) for each in versions])
+        bits = (weights * nats).sum(axis=0) / np.log(2)
         return pd.Series(bits, self.topic_shares_.columns, name="drift")
 
     def _encode(self, rows: Rows) -> Corpus:

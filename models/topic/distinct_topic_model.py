@@ -36,9 +36,7 @@ from bayes_transfer.blocks.topic_blocks import spread, topic_owners, usable_topi
 from bayes_transfer.datasets.simulated_text import shared_and_specific
 from bayes_transfer.estimators.text import Corpus
 from bayes_transfer.estimators.text.unlabelled.specific import SpecificTopics
-from bayes_transfer.inference.checks import (
-    Share,
-)
+from bayes_transfer.inference.checks import Share
 
 # Shared topics need only defend their words, not give way to the specific ones.
 SHARED_TRIALS = 0.3

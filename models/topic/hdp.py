@@ -50,9 +50,7 @@ from bayes_transfer.datasets.simulated_text import (
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.text import Corpus
 from bayes_transfer.estimators.text.unlabelled.row_mixture import RowMixture
-from bayes_transfer.inference.checks import (
-    Positive,
-)
+from bayes_transfer.inference.checks import Positive
 
 
 def hdp(

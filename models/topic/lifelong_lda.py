@@ -45,11 +45,7 @@ from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus, Values
 from bayes_transfer.estimators.text.lda import fit_lda
 from bayes_transfer.estimators.text.unlabelled.refined import RefinedLDA
-from bayes_transfer.inference.checks import (
-    Count,
-    Positive,
-    Share,
-)
+from bayes_transfer.inference.checks import Count, Positive, Share
 
 _FEW_SOURCES = 3
 

@@ -50,11 +50,7 @@ from bayes_transfer.estimators.text.lda import fit_lda
 from bayes_transfer.estimators.text.topic_tree import TopicTree
 from bayes_transfer.estimators.text.unlabelled.base import TopicModel
 from bayes_transfer.estimators.trees import ROOT, Tree
-from bayes_transfer.inference.checks import (
-    Between,
-    Count,
-    Positive,
-)
+from bayes_transfer.inference.checks import Between, Count, Positive
 
 MAX_LEAVES = 1024
 _FLAT_ALPHA = 0.3

@@ -38,9 +38,7 @@ from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators.text import Corpus, Values
 from bayes_transfer.estimators.text.unlabelled.base import TopicCount
 from bayes_transfer.estimators.text.unlabelled.multilingual import MultilingualTopics
-from bayes_transfer.inference.checks import (
-    Positive,
-)
+from bayes_transfer.inference.checks import Positive
 from bayes_transfer.inference.structure import Exchangeable
 
 

@@ -5,10 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from bayes_transfer.estimators.text.base import TopicEstimator
-from bayes_transfer.inference.checks import (
-    Between,
-    Positive,
-)
+from bayes_transfer.inference.checks import Between, Positive
 from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
 
 type TopicCount = Annotated[int, Between(2, MAX_TOPICS)]

@@ -19,10 +19,11 @@ def match_topics(
     corpus: Corpus, theta: np.ndarray, owners: np.ndarray, names: Sequence[Any]
 ) -> pd.DataFrame:
     """For each specific topic, that of another domain whose `divergences` correlate best."""
-    usable = [d for d in range(len(names)) if (corpus.lengths[corpus.domain == d] > 0).sum() > 1]
+    lengths = corpus.lengths
+    usable = np.flatnonzero(np.bincount(corpus.domain, lengths > 0) > 1)
     if len(usable) < 2 or (owners == SHARED).sum() < _FEWEST_SHARED:
         return pd.DataFrame(columns=_COLUMNS)
-    tokens = corpus.lengths[:, None] * theta
+    tokens = lengths[:, None] * theta
     profiles = np.vstack([divergences(tokens[corpus.domain == d], owners, d) for d in usable])
     topics = np.flatnonzero(np.isin(owners, usable))
     home = owners[topics]

@@ -25,9 +25,7 @@ from bayes_transfer.estimators.text.unlabelled.dictionary import (
     read_dictionary,
 )
 from bayes_transfer.estimators.vocabulary import Vocabulary, tokens
-from bayes_transfer.inference.checks import (
-    Share,
-)
+from bayes_transfer.inference.checks import Share
 
 # In fewer documents than this, a word cannot be told to be a stop word.
 _FEWEST_FOR_STOP_WORD = 20

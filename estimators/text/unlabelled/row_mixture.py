@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayes_transfer.blocks.emissions import EMISSIONS, log_chances
 from bayes_transfer.estimators.base import TransferEstimator
-from bayes_transfer.estimators.frames import Rows, Table, is_frame
+from bayes_transfer.estimators.frames import Rows, Table, in_blocks, is_frame
 from bayes_transfer.estimators.measurements import MeasurementTable
 from bayes_transfer.estimators.text.corpus import Corpus
 from bayes_transfer.estimators.text.tokens import Values
@@ -24,7 +24,7 @@ from bayes_transfer.inference.draws import for_each_draw
 from bayes_transfer.inference.limits import require_memory
 from bayes_transfer.inference.structure import Structure
 
-_JUDGED_ROWS, _ROWS_AT_ONCE = 50, 2000
+_JUDGED_ROWS, _ROWS_AT_ONCE = 50, 5000
 
 _with_words = available_if(lambda model: model._of_words)
 _with_rows = available_if(lambda model: not model._of_words)
@@ -50,22 +50,26 @@ class RowMixture(CappedTopics):
     @_with_rows
     def log_density(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """The log density of each row's known cells under its domain's mixture, in X's units."""
-        cases = self._documents(X, domains)
-        densities = [
-            self._log_densities(block.counts)[np.arange(len(block)), block.domain]
-            for block in _blocks(cases)
-        ]
-        return np.concatenate(densities) - ~np.isnan(cases.counts) @ np.log(self._scale)
+
+        def of_block(rows: Rows) -> np.ndarray:
+            cases = self._read(rows)
+            own = self._log_densities(cases.counts)[np.arange(len(cases)), cases.domain]
+            return own - self._log_scales(cases)
+
+        return in_blocks(of_block, self._new_rows(X, None, domains), _ROWS_AT_ONCE)
 
     @_with_rows
     def domain_probabilities(self, X: Any) -> pd.DataFrame:
         """The probability that each row is from each domain, if all are equally common."""
+
+        def of_block(rows: Rows) -> np.ndarray:
+            return softmax(self._log_densities(self._features(rows.X))[:, :-1], axis=1)
+
         check_is_fitted(self)
         table = self._split_input(X, None, None)[0]
-        x = self._features(table if is_frame(X) else self._with_fitted_columns(table))
-        densities = np.vstack([self._log_densities(block)[:, :-1] for block in _blocks(x)])
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(softmax(densities, axis=1), index, self.domains_)
+        table = table if is_frame(X) else self._with_fitted_columns(table)
+        found = in_blocks(of_block, Rows(table, None, np.zeros(table.shape[0], int)), _ROWS_AT_ONCE)
+        return pd.DataFrame(found, X.index if isinstance(X, pd.DataFrame) else None, self.domains_)
 
     def held_out_scores(self, X: Any, *, domains: Any = None) -> pd.DataFrame:
         if self._of_words:
@@ -125,6 +129,10 @@ class RowMixture(CappedTopics):
 
     def _in_units(self, x: np.ndarray) -> np.ndarray:
         return self._centre + self._scale * x
+
+    def _log_scales(self, cases: Corpus) -> np.ndarray:
+        """What standardising added to each row's log density."""
+        return ~np.isnan(cases.counts) @ np.log(self._scale)
 
     # Fitting.
 
@@ -202,7 +210,7 @@ class RowMixture(CappedTopics):
         if self._of_words:
             return super()._log_likelihood(data, draws)
         densities = for_each_draw(draws, lambda draw: logsumexp(self._joint(data, draw), axis=1))
-        return densities - ~np.isnan(data.counts) @ np.log(self._scale)
+        return densities - self._log_scales(data)
 
     def _replicate(self, data: Corpus, draws: xr.Dataset, rng: np.random.Generator) -> np.ndarray:
         if self._of_words:

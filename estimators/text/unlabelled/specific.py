@@ -17,9 +17,7 @@ from bayes_transfer.estimators.text.tokens import Values
 from bayes_transfer.estimators.text.unlabelled.base import TopicCount
 from bayes_transfer.estimators.text.unlabelled.refined import RefinedLDA
 from bayes_transfer.inference import cvb
-from bayes_transfer.inference.checks import (
-    Count,
-)
+from bayes_transfer.inference.checks import Count
 from bayes_transfer.inference.cvb.likelihood import MAX_TOPICS
 
 

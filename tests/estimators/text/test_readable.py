@@ -5,8 +5,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import pdist
 
 import bayes_transfer as bt
+from bayes_transfer.estimators.text import readable
 from bayes_transfer.estimators.text.readable import ReadableTopics
 from tests.test_contract import MODELS, fitted, simulated
 
@@ -60,6 +62,23 @@ def test_representative_documents_are_on_the_topic_and_not_empty_or_tiny(model, 
     assert found["text"].tolist() == X["text"].iloc[found["row"]].tolist()
     weights = model.transform(X)[found["row"], topic_of(model, "cow")]
     np.testing.assert_allclose(found["weight"], weights)
+
+
+def test_reading_documents_by_blocks_changes_nothing(model, letters, monkeypatch):
+    def answers():
+        return model.representative_documents(letters, 9), model.distinctive_words(3, "north")
+
+    whole = answers()
+    monkeypatch.setattr(readable, "_WEIGHTS_AT_ONCE", 3 * 25)
+    for found, expected in zip(answers(), whole, strict=True):
+        pd.testing.assert_frame_equal(found, expected)
+
+
+def test_the_map_of_topics_has_their_divergences_as_distances():
+    topics = np.random.default_rng(0).dirichlet(np.ones(50), 3)
+    np.testing.assert_allclose(
+        pdist(readable._topic_map(topics)), pdist(topics, "jensenshannon") ** 2
+    )
 
 
 def test_coherence_is_the_mean_npmi_of_the_top_words(model, letters):

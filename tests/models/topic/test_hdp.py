@@ -133,6 +133,13 @@ def test_input_that_does_not_suit_the_emission_is_refused(options, message):
         fitted(**options)
 
 
+def test_the_rows_that_represent_a_component_belong_to_it():
+    split = bt.HDP.simulate(random_state=0, emission="gaussian")
+    model = bt.HDP(**split.arguments, random_state=0).fit(split.X)
+    best = model.representative_documents(split.X, 1)["row"]
+    assert model.transform(split.X)[best].argmax(axis=1).tolist() == list(range(len(best)))
+
+
 def test_one_cloud_of_points_is_one_component():
     X = np.random.default_rng(0).normal(size=(200, 2))
     assert bt.HDP(emission="gaussian", random_state=0).fit(X).n_active_topics_ == 1
