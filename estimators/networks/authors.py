@@ -15,7 +15,7 @@ from bayes_transfer.estimators.identifiers import positions, require_filled
 from bayes_transfer.estimators.networks.base import ABSENT, NEW, LinkRanker
 from bayes_transfer.estimators.networks.links import Links, ids_in, learn_ids
 from bayes_transfer.estimators.vocabulary import MAX_WORDS, Vocabulary
-from bayes_transfer.inference.checks import require_count
+from bayes_transfer.inference.checks import Count, require_count
 
 _AUTHORS = "The author or partner column"
 FIELDS = ("source", "target")
@@ -73,7 +73,7 @@ class CollaborationRecommender(LinkRanker):
     author: Hashable = "author"
     partner: Hashable = "partner"
     text: Hashable = None
-    max_words: int | None = MAX_WORDS
+    max_words: Count | None = MAX_WORDS
     stop_words: str | Collection[str] | None = "english"
 
     def recommend(

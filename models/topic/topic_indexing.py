@@ -64,9 +64,8 @@ def cross_domain_topic_indexing(
 
     `concentrations` are those of pi, phi and psi, as numbers or as arrays that broadcast.
     """
-    with pm.Model(
-        coords=coords(topic=n_topics, domain=domains, pivot=pivots, word=others)
-    ) as model:
+    dims = coords(topic=n_topics, domain=domains, pivot=pivots, word=others)
+    with pm.Model(coords=dims) as model:
         for_pi = pm.Data("for_pi", concentrations[0] + np.zeros(n_topics))
         for_phi = pm.Data("for_phi", concentrations[1] + np.zeros(len(pivots)))
         for_psi = pm.Data("for_psi", concentrations[2] + np.zeros((n_topics, len(others))))

@@ -15,6 +15,7 @@ from bayes_transfer.estimators.text.scoring.word_scores import WordScores, class
 # Equally likely slopes on scores of unit size: quantiles of a half-normal.
 _SLOPES = stats.halfnorm(scale=3).ppf((np.arange(12) + 0.5) / 12)
 _OFFSET_STEPS = 20
+# Beyond this many scores, slopes are tried one at a time to save memory.
 _CELLS_AT_ONCE = 10_000
 _WORDS_SHOWN = 10
 # Each source alone is judged on this many documents, or the cost would be sources × documents.
@@ -55,13 +56,11 @@ def _fits(logits: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> np.ndarr
 
 def by_source(sources: Corpus, own: Corpus, table_of: TableOf, names: pd.Index) -> pd.Series:
     """Each source's `log_bayes_factor` on the target's `own` labelled documents."""
-    own = _thinned(own)
-    found = {
-        name: log_bayes_factor(scores_by(table_of(source), own.counts), own.labels)
-        if len(own)
-        else 0
-        for name, source in _each(sources, names)
-    }
+    if not len(own):
+        return pd.Series(0.0, names[np.unique(sources.domain)].tolist())
+    own, found = _thinned(own), {}
+    for name, source in _each(sources, names):
+        found[name] = log_bayes_factor(scores_by(table_of(source), own.counts), own.labels)
     return pd.Series(found, dtype=float)
 
 
@@ -87,26 +86,18 @@ def _each(sources: Corpus, names: pd.Index) -> Iterator[tuple[Hashable, Corpus]]
 
 def _thinned(corpus: Corpus) -> Corpus:
     """At most `_MOST_JUDGED` documents, with the classes in the same proportions."""
-    order = np.argsort(corpus.labels, kind="stable")
-    return corpus[order[:: 1 + (len(order) - 1) // _MOST_JUDGED or 1]]
+    step = 1 + max(len(corpus) - 1, 0) // _MOST_JUDGED
+    return corpus[np.argsort(corpus.labels, kind="stable")[::step]]
 
 
 def new_words(
-    scores: WordScores,
-    labelled: sparse.csr_matrix,
-    words: np.ndarray,
-    classes: np.ndarray,
+    scores: WordScores, labelled: sparse.csr_matrix, words: np.ndarray, classes: np.ndarray
 ) -> pd.DataFrame:
     """The words that no labelled document has and that now speak most for each class."""
     unseen = labelled.getnnz(axis=0) == 0
-    ranked = np.sort(scores.weights[unseen], axis=1)
-    table = pd.DataFrame(
-        {
-            "class": classes[scores.weights[unseen].argmax(axis=1)],
-            "weight": ranked[:, -1] - ranked[:, -2],
-        },
-        index=pd.Index(words[unseen], name="word"),
-    )
+    weights, index = scores.weights[unseen], pd.Index(words[unseen], name="word")
+    second, best = np.sort(weights, axis=1)[:, -2:].T
+    table = pd.DataFrame({"class": classes[weights.argmax(axis=1)], "weight": best - second}, index)
     table = table[table["weight"] > 0].sort_values("weight", ascending=False, kind="stable")
     table = table.groupby("class").head(_WORDS_SHOWN)
     return table.iloc[np.argsort(table.groupby("class").cumcount(), kind="stable")]

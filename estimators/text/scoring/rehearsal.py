@@ -67,11 +67,11 @@ def _held_out(refit: Refit, data: Corpus, is_own: np.ndarray) -> np.ndarray:
 def _log_scores(scores: np.ndarray, labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Sharpnesses × rows: each label's log probability among these classes."""
     margins = scores[:, classes].T - scores[np.arange(len(labels)), labels]
-    worst = margins.max(axis=0)
-    margins -= worst
-    return -np.array(
-        [each * worst + np.log(np.exp(each * margins).sum(axis=0)) for each in _SHARPNESS]
-    )
+    # The largest margin is the same one at every sharpness, so it is taken out only once.
+    largest = margins.max(axis=0)
+    margins -= largest
+    sums = [np.exp(each * margins).sum(axis=0) for each in _SHARPNESS]
+    return -np.outer(_SHARPNESS, largest) - np.log(sums)
 
 
 def _rank_in_class(labels: np.ndarray) -> np.ndarray:
