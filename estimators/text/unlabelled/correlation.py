@@ -20,7 +20,7 @@ def match_topics(
 ) -> pd.DataFrame:
     """For each specific topic, that of another domain whose `divergences` correlate best."""
     lengths = corpus.lengths
-    usable = np.flatnonzero(np.bincount(corpus.domain, lengths > 0) > 1)
+    usable = np.flatnonzero(np.bincount(corpus.domain, lengths > 0) > 1).tolist()
     if len(usable) < 2 or (owners == SHARED).sum() < _FEWEST_SHARED:
         return pd.DataFrame(columns=_COLUMNS)
     tokens = lengths[:, None] * theta

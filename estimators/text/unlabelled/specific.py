@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
+from scipy import sparse
 
 from bayes_transfer.blocks.topic_blocks import SHARED, fill_blocks, topic_owners, usable_topics
 from bayes_transfer.estimators.frames import Rows
@@ -82,8 +83,12 @@ class SpecificTopics(RefinedLDA):
 
     def _build(self, data: Corpus) -> pm.Model:
         if len(self.domains_) == 1:
-            return lda(data.counts, self._words(), self.n_topics, self.alpha, self.eta)
+            return self._plain(data.counts)
         return self._with_blocks(data)
+
+    def _plain(self, counts: sparse.csr_matrix) -> pm.Model:
+        """LDA with all the topics."""
+        return lda(counts, self._vocabulary.words, len(self._owners), self.alpha, self.eta)
 
     def _start(self, data: Corpus) -> dict[str, np.ndarray]:
         """The topics of pooled LDA, each in the block of the domain that alone uses it most."""
@@ -121,7 +126,7 @@ class SpecificTopics(RefinedLDA):
         if not new.all():
             weights[~new] = super()._fold_in(corpus[~new])
         if new.any():
-            model = lda(corpus.counts[new], self._words(), len(self._owners), self.alpha, self.eta)
+            model = self._plain(corpus.counts[new])
             weights[new] = cvb.fold_in(model, {"phi": self.components_})["theta"]
         return weights
 

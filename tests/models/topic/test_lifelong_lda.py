@@ -26,6 +26,16 @@ def test_divergences_between_topics():
     np.testing.assert_allclose(word_pairs.symmetrised_kl(p, q), expected)
 
 
+def test_sources_read_one_at_a_time_lend_their_matches_and_top_words():
+    rng = np.random.default_rng(0)
+    topics = rng.dirichlet(np.full(30, 0.5), 3)
+    versions = 0.9 * topics + 0.1 * rng.dirichlet(np.ones(30), (4, 3))
+    matched, words = word_pairs.compare_topics(topics, map(rng.permutation, versions))
+    np.testing.assert_allclose(matched, versions.mean(axis=0))
+    for topic, found in enumerate(words):
+        assert sorted(found.tolist()) == sorted(np.argsort(-versions[:, topic])[:, :15].tolist())
+
+
 def test_a_word_rare_in_the_target_rises_beside_its_partners():
     split = bt.LifelongLDA.simulate(random_state=0)
     X, rare = split.X.copy(), f"word{split.truth['phi'][0, 0].argmax()}"
