@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,12 +13,13 @@ from matplotlib.axes import Axes
 from bayes_transfer.estimators.frames import Rows, column
 from bayes_transfer.estimators.identifiers import require_filled
 from bayes_transfer.estimators.ratings import plot, report
-from bayes_transfer.estimators.ratings.encoding import Members, Pairs, Ratings
+from bayes_transfer.estimators.ratings.encoding import Apart, Members, Pairs, Ratings
 from bayes_transfer.estimators.ratings.members import Values, stacked
 from bayes_transfer.estimators.regressor import Regressor
 from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.inference.checks import require_count
 from bayes_transfer.inference.priors import draw_prior
+from bayes_transfer.inference.turns import in_turn
 
 
 class RatingsModel(Regressor):
@@ -38,9 +40,12 @@ class RatingsModel(Regressor):
 
     data_kind: ClassVar[str] = "ratings"
     labels_needed: ClassVar[str] = "source, and target if any"
-    # The way of spoiling the sources that takes away what this model would borrow.
-    _rival: ClassVar[str]
+    # Whether the sources lend patterns of ratings, rather than what they know of shared ids.
+    _lends_patterns: ClassVar[bool] = False
+    # The ratings by users unconnected to the target that are enough for a short refit.
+    _most_unlinked: ClassVar[int] = 200_000
 
+    @in_turn
     def sample_prior(
         self, X: Any, y: Any = None, *, domains: Any = None, draws: int = 200
     ) -> np.ndarray:
@@ -49,7 +54,7 @@ class RatingsModel(Regressor):
         rows, rng = fresh._training_rows(X, y, domains), fresh._rng()
         if y is None:
             rows = replace(rows, y=pd.Series(fresh._stand_ins(rows.domain)))
-        prior = draw_prior(fresh._model_for(fresh._encode(rows)), draws, rng)
+        prior = draw_prior(fresh._model_for(fresh._encode_with(rows, Apart())), draws, rng)
         return fresh._draw_ratings(stacked(prior), fresh._pairs(rows), rng)
 
     def recommend(
@@ -81,6 +86,11 @@ class RatingsModel(Regressor):
         return self._portrait(ax)
 
     # What each family of models supplies.
+
+    @cached_property
+    def _draws(self) -> Values:
+        """What predictions average over."""
+        raise NotImplementedError
 
     def _observations(self, pairs: Pairs, rating: np.ndarray) -> tuple[Pairs, np.ndarray]:
         """Learn the ratings' encoding, and return the rows that the likelihood is a sum over."""
@@ -137,6 +147,9 @@ class RatingsModel(Regressor):
     # The frame's hooks.
 
     def _encode(self, rows: Rows) -> Ratings:
+        return self._encode_with(rows, Apart())
+
+    def _encode_with(self, rows: Rows, apart: Apart) -> Ratings:
         rating, users, items = self._ratings(rows), *self._ids(rows)
         require_filled(users, "The user column")
         require_filled(items, "The item column")
@@ -146,8 +159,12 @@ class RatingsModel(Regressor):
         domain = rows.domain[rated]
         self._users: Members
         self._items: Members
-        self._users, user = Members.learn("user", users[rated], domain, self.shared_users)
-        self._items, item = Members.learn("item", items[rated], domain, self.shared_items)
+        self._users, user = Members.learn(
+            "user", users[rated], domain, self.shared_users, apart.users
+        )
+        self._items, item = Members.learn(
+            "item", items[rated], domain, self.shared_items, apart.items
+        )
         self._n_unrated: int = int((~rated).sum())
         self._n_repeated: int = 0
         pairs, rating = self._observations(Pairs(user, item, domain), rating[rated])
@@ -155,6 +172,14 @@ class RatingsModel(Regressor):
         data = Ratings(pairs, rating, users, items, self.domains_)
         self._item_domain: np.ndarray = data.item_domain
         return data
+
+    def _learn(self, data: Ratings) -> None:
+        # Filled now, so that predicting leaves the estimator as it was.
+        self._draws  # noqa: B018
+        self._diagnostics.notes.extend(report.unlinked_ids(self))
+
+    def _moments(self, rows: Rows, with_sd: bool) -> np.ndarray:
+        return self._mean_and_sd(self._pairs(rows))[:, : 1 + with_sd]
 
     def _report(self, target: int | None) -> TransferReport:
         return report.report_ratings(self, self._training_data("A new transfer report"), target)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -36,8 +37,12 @@ class Popularity:
             counts[domain, member.clip(max=counts.shape[1] - 1)].clip(min=_NO_CLICKS)
             for counts, member in ((self.by_user, pairs.user), (self.by_item, pairs.item))
         )
-        tries = per_click * of_user * of_item / self.by_user.sum(axis=1).clip(min=1)[domain]
+        tries = per_click * of_user * of_item / self._totals[domain]
         return np.log(-np.expm1(-tries))
+
+    @cached_property
+    def _totals(self) -> np.ndarray:
+        return self.by_user.sum(axis=1).clip(min=1)
 
     def catalogue(self, domain: int) -> np.ndarray:
         """The items of a domain and of those that have any of them. An empty domain has all."""

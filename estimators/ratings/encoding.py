@@ -1,8 +1,8 @@
 """Users, items and ratings as the arrays that a model takes."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,13 @@ from bayes_transfer.estimators.storage import storable
 
 # A domain with this many ratings is standardised by its own mean and sd.
 OWN_SCALE_ROWS = 30
+
+
+class Apart(NamedTuple):
+    """The domains whose users, and whose items, are their own though ids are otherwise shared."""
+
+    users: tuple[int, ...] = ()
+    items: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,12 @@ class Ratings:
     users: pd.Index
     items: pd.Index
     domains: pd.Index
+
+    def __len__(self) -> int:
+        return len(self.rating)
+
+    def __getitem__(self, chosen: slice | np.ndarray) -> Self:
+        return replace(self, pairs=self.pairs[chosen], rating=self.rating[chosen])
 
     @property
     def columns(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -98,17 +111,26 @@ class Members:
     ids
         The distinct ids.
     keys
-        For each member, its id's position, plus `len(ids)` times its domain's unless `shared`.
+        For each member, its id's position, plus `len(ids)` times the number of its space of ids.
+        That is its domain's position or, if `shared`, given by `id_spaces`.
+    apart
+        The domains that have their own members even if `shared`.
     """
 
     kind: str
     shared: bool | None
     ids: pd.Index
     keys: np.ndarray
+    apart: tuple[int, ...] = ()
 
     @classmethod
     def learn(
-        cls, kind: str, values: pd.Series, domain: np.ndarray, shared: bool | None
+        cls,
+        kind: str,
+        values: pd.Series,
+        domain: np.ndarray,
+        shared: bool | None,
+        apart: tuple[int, ...],
     ) -> tuple[Self, np.ndarray]:
         """The members, and each row's position among them."""
         if shared not in (None, True, False):
@@ -117,14 +139,16 @@ class Members:
         distinct, what = pd.Series(distinct), f"The {kind} column"
         ids = learn_names(distinct, what)
         codes = positions(ids, distinct, what)[codes]
-        member, keys = pd.factorize(codes if shared else codes + len(ids) * domain)
+        member, keys = pd.factorize(
+            codes + len(ids) * (id_spaces(domain, apart) if shared else domain)
+        )
         if shared is None and len(keys) > len(ids):
             overlap = ids[np.bincount(keys % len(ids)) > 1]
             raise ValueError(
                 f"{len(overlap):,} of the {len(ids):,} {kind} ids, such as {overlap[:3].tolist()}, "
                 f"overlap between domains. {_choice(kind)}"
             )
-        return cls(kind, shared, ids, keys), member
+        return cls(kind, shared, ids, keys, apart), member
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -135,21 +159,26 @@ class Members:
 
     def of_domain(self, domain: int) -> np.ndarray:
         """The positions of the members that can appear in a domain."""
-        return np.flatnonzero(bool(self.shared) | (self.keys // len(self.ids) == domain))
+        return np.flatnonzero(self.keys // len(self.ids) == self._spaces(np.array([domain])))
+
+    def as_declared(self, member: np.ndarray) -> np.ndarray:
+        """Numbers for these members, as if no domain were `apart`."""
+        return self.keys[member] % len(self.ids) if self.apart else member
 
     def labels(self, domains: pd.Index) -> pd.Index:
         """The members' ids, after their domains' names if ids repeat."""
         if len(self) == len(self.ids):
             return self.member_ids
-        places = domains[self.keys // len(self.ids)]
-        return pd.Index([f"{d}/{name}" for d, name in zip(places, self.member_ids, strict=True)])
+        prefixes = np.array([""] * bool(self.shared) + [f"{d}/" for d in domains], object)
+        named = zip(prefixes[self.keys // len(self.ids)], self.member_ids, strict=True)
+        return pd.Index([f"{prefix}{name}" for prefix, name in named])
 
     def find(self, values: pd.Series, domain: np.ndarray) -> np.ndarray:
         """Each row's position among the members. New ones count on from the end."""
         what = f"The {self.kind} column"
         require_filled(values, what)
         codes = positions(self.ids, values, what)
-        place = np.zeros_like(domain) if self.shared else domain
+        place = self._spaces(domain)
         found = pd.Index(self.keys).get_indexer(
             np.where(codes < 0, -1, codes + len(self.ids) * place)
         )
@@ -162,6 +191,9 @@ class Members:
         names, _ = pd.factorize(values[new])
         found[new] = len(self) + pd.factorize(names + len(names) * place[new])[0]
         return found
+
+    def _spaces(self, domain: np.ndarray) -> np.ndarray:
+        return id_spaces(domain, self.apart) if self.shared else domain
 
 
 @storable
@@ -179,16 +211,22 @@ class RatingScale:
     def learn(cls, rating: np.ndarray, domain: np.ndarray, domains: pd.Index) -> Self:
         _require_variation(rating, "All the ratings")
         centre, spread = np.full((2, len(domains) + 1), [[rating.mean()], [rating.std()]])
-        counts = np.bincount(domain)
-        by_domain = np.split(rating[np.argsort(domain, kind="stable")], np.cumsum(counts))
-        for d in np.flatnonzero(counts >= OWN_SCALE_ROWS):
-            _require_variation(by_domain[d], f"All the ratings in {domains.tolist()[d]!r}")
-            centre[d], spread[d] = by_domain[d].mean(), by_domain[d].std()
+        found = pd.Series(rating).groupby(domain).agg(["size", "mean", "std", "min", "max"])
+        for d, (size, mean, sd, *extremes) in found[found["size"] >= OWN_SCALE_ROWS].iterrows():
+            _require_variation(
+                np.array(extremes), f"All the ratings in {domains[[d]].tolist()[0]!r}"
+            )
+            centre[d], spread[d] = mean, sd * np.sqrt(1 - 1 / size)
         return cls(centre, spread)
 
     def of(self, domain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The centre and spread of each row."""
         return self.centre.take(domain, mode="clip"), self.spread.take(domain, mode="clip")
+
+
+def id_spaces(domain: np.ndarray, apart: tuple[int, ...]) -> np.ndarray:
+    """0 for the rows whose ids are shared, and for those `apart` 1 more than their domain."""
+    return np.isin(domain, apart) * (domain + 1)
 
 
 def merge_repeats(pairs: Pairs, rating: np.ndarray) -> tuple[Pairs, np.ndarray]:

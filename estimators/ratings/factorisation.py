@@ -1,10 +1,10 @@
 """Base of the models in which a rating is two biases and a dot product, plus noise."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -12,40 +12,29 @@ import pymc as pm
 import xarray as xr
 from matplotlib.axes import Axes
 from scipy import stats
-from scipy.special import logsumexp
 
-from bayes_transfer.estimators.frames import Rows
+from bayes_transfer.blocks import mixtures
+from bayes_transfer.blocks.mixtures import Outcomes
+from bayes_transfer.estimators.frames import Rows, in_blocks
 from bayes_transfer.estimators.ratings import plot
 from bayes_transfer.estimators.ratings.base import RatingsModel
 from bayes_transfer.estimators.ratings.encoding import Pairs, Ratings, RatingScale, merge_repeats
-from bayes_transfer.estimators.ratings.members import Values, per_domain, stacked
-from bayes_transfer.estimators.ratings.trials import STRANGERS
-from bayes_transfer.estimators.regressor import ROWS_PER_BATCH, Outcomes
+from bayes_transfer.estimators.ratings.members import Values, only_members_of, stacked
+from bayes_transfer.estimators.ratings.moments import rating_moments
+from bayes_transfer.estimators.regressor import ROWS_PER_BATCH
 from bayes_transfer.inference import gibbs, nuts
-from bayes_transfer.inference.checks import require_count
+from bayes_transfer.inference.checks import Between
 from bayes_transfer.inference.settings import NUTS, Gibbs, Settings
 
 MAX_FACTORS = 200
 _PREDICTION_DRAWS = 500
 _MOST_RATINGS_FOR_NUTS = 5000
-_SHORT_GIBBS = Gibbs(sweeps=80, chains=1)
+_SHORT_GIBBS = Gibbs(sweeps=50, chains=1)
 _SHORT_NUTS = NUTS(draws=100, tune=200, chains=1)
 
 
-class Terms(NamedTuple):
-    """The biases and factors of some pairs, and their prior sds, as draws × pairs (× factors)."""
-
-    a: np.ndarray
-    b: np.ndarray
-    u: np.ndarray
-    v: np.ndarray
-    a_sd: np.ndarray
-    b_sd: np.ndarray
-    u_sd: np.ndarray
-
-
 class FactorisationModel(RatingsModel):
-    """Subclasses supply `_terms`, and have the variables m, sigma, s, w and log_nu.
+    """Subclasses have the variables of `SharedPMF`, or make up the difference in `_completed`.
 
     Parameters
     ----------
@@ -53,55 +42,58 @@ class FactorisationModel(RatingsModel):
         The length of a user's and an item's vector. With 0 there are only biases.
     """
 
-    n_factors: int = 10
+    n_factors: Annotated[int, Between(0, MAX_FACTORS)] = 10
 
     engines: ClassVar[tuple[str, ...]] = ("gibbs", "nuts", "advi")
-    _rival: ClassVar[str] = STRANGERS
 
     def predict_draws(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """Joint draws of new ratings, as draws × rows, for intervals of totals and differences."""
         pairs = self._pairs(self._new_rows(X, None, domains))
         return self._draw_ratings(self._draws, pairs, self._rng())
 
-    def _terms(self, draws: Values, pairs: Pairs, item_domain: np.ndarray, seed: Any) -> Terms:
-        """New users and items are at their populations' means or, with `seed`, drawn from them."""
-        raise NotImplementedError
-
     # From draws to the distribution of a rating.
 
-    def _moments(
-        self, draws: Values, pairs: Pairs, item_domain: np.ndarray, draw_new: bool = False
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each pair's standardised mean, and its variance from new users and items not drawn."""
-        a, b, u, v, *sds = self._terms(draws, pairs, item_domain, self._seed if draw_new else None)
-        mean = per_domain(draws["m"], pairs.domain) + a + b + np.vecdot(u, v)
-        variance = np.zeros_like(mean)
-        if not draw_new:
-            a_sd, b_sd, u_sd = map(np.broadcast_to, sds, (a.shape, b.shape, u.shape))
-            user, item = pairs.user >= draws["w"].shape[1], pairs.item >= len(item_domain)
-            variance[:, user] += a_sd[:, user] ** 2 + ((u_sd[:, user] * v[:, user]) ** 2).sum(-1)
-            variance[:, item] += b_sd[:, item] ** 2 + (u[:, item] ** 2).sum(-1)
-            variance[:, user & item] += (u_sd[:, user & item] ** 2).sum(-1)
-        return mean, variance
+    def _completed(self, p: Values) -> Values:
+        """The draws with the rest of `moments.Draws`: one layer, and a new user's weight."""
+        nu = np.exp(p["log_nu"])
+        return p | {
+            "layers": np.ones_like(p["m"])[..., None],
+            "new_w": self._rng().gamma(nu, 1 / nu),
+        }
+
+    def _forms(self, domain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each row's outcome is binary, and whether its mean has the biases."""
+        return np.zeros(len(domain), bool), np.ones(len(domain), bool)
 
     def _likelihood(
         self, draws: Values, pairs: Pairs, item_domain: np.ndarray, draw_new: bool = False
     ) -> Outcomes:
         """The distribution of training rows with these pairs, in the user's units."""
-        mean, variance = self._moments(draws, pairs, item_domain, draw_new)
-        return stats.norm, self._normal(draws, pairs, mean, variance)
+        draws, home = self._completed(draws), pairs.homes(item_domain)
+        # The kernel reads contiguous draws where they lie, and would copy all of any others.
+        if draw_new or not draws["z_u"].flags.c_contiguous:
+            draws, pairs = only_members_of(draws, pairs, self._seed if draw_new else None)
+        loc, scale = rating_moments(draws, pairs, home, *self._forms(pairs.domain))
+        centre, spread = self._scale.of(pairs.domain)
+        loc *= spread
+        loc += centre
+        scale *= spread
+        return stats.norm, {"loc": loc, "scale": scale}
 
     def _prediction(self, draws: Values, pairs: Pairs, draw_new: bool = False) -> Outcomes:
         return self._likelihood(draws, pairs, self._item_domain, draw_new)
 
-    def _normal(
-        self, draws: Values, pairs: Pairs, mean: np.ndarray, variance: np.ndarray
-    ) -> dict[str, np.ndarray]:
-        nu, known_w = np.exp(draws["log_nu"][:, None]), draws["w"].take(pairs.user, 1, mode="clip")
-        w = np.where(pairs.user >= draws["w"].shape[1], self._rng().gamma(nu, 1 / nu), known_w)
-        sd = np.sqrt(variance + per_domain(draws["sigma"], pairs.domain) ** 2 / w)
-        centre, spread = self._scale.of(pairs.domain)
-        return {"loc": centre + spread * mean, "scale": spread * sd}
+    def _identified(self, p: Values, watched: Pairs, item_domain: np.ndarray) -> Values:
+        """What the data identify in every such model. They cannot tell τ_b from μ_u, which gives
+        items a bias too, so those are judged in a sum."""
+        centre, spread = self._scale.of(watched.domain)
+        loc = self._likelihood(p, watched, item_domain)[1]["loc"]
+        return {
+            "sigma": p["sigma"][:, np.unique(watched.domain)],
+            "log_nu": p["log_nu"],
+            "item_sd": np.hypot(p["tau_b"], np.linalg.norm(p["mu_u"], axis=1)),
+            "mean_rating": (loc - centre) / spread,
+        }
 
     # The hooks of `RatingsModel`.
 
@@ -116,16 +108,16 @@ class FactorisationModel(RatingsModel):
         return np.random.default_rng(0).standard_normal(len(domain))
 
     def _mean_and_sd(self, pairs: Pairs) -> np.ndarray:
-        found = np.empty((len(pairs), 2))
-        for batch in _batches(pairs):
-            family, parameters = self._prediction(self._draws, pairs[batch])
-            mean, variance = family.mean(**parameters), family.var(**parameters)
-            found[batch] = np.c_[mean.mean(0), np.sqrt(variance.mean(0) + mean.var(0))]
-        return found
+        def of_batch(batch: Pairs) -> np.ndarray:
+            return mixtures.moments(self._prediction(self._draws, batch), with_sd=True)
+
+        return in_blocks(of_batch, pairs, ROWS_PER_BATCH)
 
     def _draw_ratings(self, draws: Values, pairs: Pairs, rng: np.random.Generator) -> np.ndarray:
-        batches = (self._prediction(draws, pairs[each], draw_new=True) for each in _batches(pairs))
-        return np.hstack([family.rvs(**given, random_state=rng) for family, given in batches])
+        def of_batch(batch: Pairs) -> np.ndarray:
+            return _drawn(self._prediction(draws, batch, draw_new=True), rng).T
+
+        return in_blocks(of_batch, pairs, ROWS_PER_BATCH).T
 
     def _short_fit(self, data: Ratings) -> Values:
         graph, structure = self._model_for(data), replace(self._structure(data), identified=None)
@@ -134,11 +126,10 @@ class FactorisationModel(RatingsModel):
         return stacked(nuts.run(graph, _SHORT_NUTS, structure, self._rng(), False).posterior)
 
     def _scores(self, draws: Values, data: Ratings, pairs: Pairs, rating: np.ndarray) -> np.ndarray:
-        family, parameters = self._likelihood(draws, pairs, data.item_domain)
+        outcomes = self._likelihood(draws, pairs, data.item_domain)
         observed = self._observed(replace(data, pairs=pairs, rating=rating))
-        by_draw = family.logpdf(observed, **parameters)
-        error = observed - family.mean(**parameters).mean(axis=0)
-        return np.c_[logsumexp(by_draw, axis=0, b=1 / len(by_draw)), error]
+        error = observed - mixtures.moments(outcomes, with_sd=False)[:, 0]
+        return np.c_[mixtures.log_density(outcomes, observed), error]
 
     def _simpler(self) -> dict[str, RatingsModel]:
         return {"biases only, with sources": copy.copy(self).set_params(n_factors=0, priors=None)}
@@ -167,10 +158,6 @@ class FactorisationModel(RatingsModel):
 
     # The frame's hooks.
 
-    def _encode(self, rows: Rows) -> Ratings:
-        require_count(self.n_factors, "n_factors", 0, MAX_FACTORS)
-        return super()._encode(rows)
-
     def _model_for(self, data: Ratings) -> pm.Model:
         remedy = "Replace those of their scales: s, tau_a, tau_b or log_nu."
         self._forbid_priors({"z_u", "z_v", "z_a", "z_b", "w"}, remedy)
@@ -183,13 +170,10 @@ class FactorisationModel(RatingsModel):
             return Gibbs() if suits else NUTS()
         return Gibbs()
 
-    def _learn(self, data: Ratings) -> None:
-        # Filled now, so that predicting leaves the estimator as it was.
-        self._draws  # noqa: B018
-
     @cached_property
     def _draws(self) -> Values:
-        return stacked(self.idata_["posterior"].to_dataset(), _PREDICTION_DRAWS)
+        draws = stacked(self.idata_["posterior"].to_dataset(), _PREDICTION_DRAWS)
+        return {name: np.ascontiguousarray(each) for name, each in draws.items()}
 
     def _predictive(self, rows: Rows) -> Callable[[slice], Outcomes]:
         pairs = self._pairs(rows)
@@ -200,27 +184,29 @@ class FactorisationModel(RatingsModel):
         return centre + spread * data.rating
 
     def _log_likelihood(self, data: Ratings, draws: xr.Dataset) -> np.ndarray:
-        observed = self._observed(data)
-        return self._of_rows(
-            data, draws, lambda rows, it, given: it.logpdf(observed[rows], **given)
-        )
+        def find(outcomes: Outcomes, batch: Ratings) -> np.ndarray:
+            return mixtures.log_density_by_draw(outcomes, self._observed(batch))
+
+        return self._of_rows(data, draws, find)
 
     def _replicate(self, data: Ratings, draws: xr.Dataset, rng: np.random.Generator) -> np.ndarray:
-        return self._of_rows(data, draws, lambda _, it, given: it.rvs(**given, random_state=rng))
+        return self._of_rows(data, draws, lambda outcomes, _: _drawn(outcomes, rng))
 
     def _resimulate(self, data: Ratings, draw: xr.Dataset, rng: np.random.Generator) -> Ratings:
         centre, spread = self._scale.of(data.pairs.domain)
         return replace(data, rating=(self._replicate(data, draw, rng)[0, 0] - centre) / spread)
 
     def _of_rows(self, data: Ratings, draws: xr.Dataset, find: Callable[..., Any]) -> np.ndarray:
-        """`find(batch, family, parameters)` of every training row, as chain × draw × row."""
-        flat = stacked(draws)
-        found = [
-            find(batch, *self._likelihood(flat, data.pairs[batch], data.item_domain))
-            for batch in _batches(data.pairs)
-        ]
-        return np.hstack(found).reshape(draws.sizes["chain"], draws.sizes["draw"], -1)
+        """`find(outcomes, batch)` of every training row, as chain × draw × row."""
+        flat, home = stacked(draws), data.item_domain
+
+        def of_batch(batch: Ratings) -> np.ndarray:
+            return find(self._likelihood(flat, batch.pairs, home), batch).T
+
+        found = in_blocks(of_batch, data, ROWS_PER_BATCH).T
+        return found.reshape(draws.sizes["chain"], draws.sizes["draw"], -1)
 
 
-def _batches(pairs: Pairs) -> Iterator[slice]:
-    return (slice(start, start + ROWS_PER_BATCH) for start in range(0, len(pairs), ROWS_PER_BATCH))
+def _drawn(outcomes: Outcomes, rng: np.random.Generator) -> np.ndarray:
+    family, parameters = outcomes
+    return family.rvs(**parameters, size=mixtures.shape_of(outcomes), random_state=rng)

@@ -1,16 +1,22 @@
 """Base of the factorisations whose domains may hold ratings, yes-or-no answers or just clicks."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
+from bayes_transfer.blocks.mixtures import Outcomes
 from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.ratings import recall
 from bayes_transfer.estimators.ratings.clicks import Popularity, non_clicks
-from bayes_transfer.estimators.ratings.encoding import Pairs, Ratings, RatingScale, merge_repeats
+from bayes_transfer.estimators.ratings.encoding import (
+    Apart,
+    Pairs,
+    Ratings,
+    RatingScale,
+    merge_repeats,
+)
 from bayes_transfer.estimators.ratings.factorisation import FactorisationModel
 from bayes_transfer.estimators.ratings.kinds import (
     BINARY,
@@ -22,9 +28,8 @@ from bayes_transfer.estimators.ratings.kinds import (
     kinds_by_domain,
 )
 from bayes_transfer.estimators.ratings.members import Values, per_domain
-from bayes_transfer.estimators.regressor import Outcomes
 from bayes_transfer.estimators.report import TransferReport
-from bayes_transfer.inference.checks import require_count, require_positive
+from bayes_transfer.inference.checks import Between, Positive, require_count
 
 MAX_NEGATIVES = 100
 
@@ -44,8 +49,8 @@ class FeedbackModel(FactorisationModel):
     """
 
     feedback: Feedback = RATINGS
-    source_weight: float = 1.0
-    n_negatives: int = 3
+    source_weight: Positive = 1.0
+    n_negatives: Annotated[int, Between(1, MAX_NEGATIVES)] = 3
 
     def recall(self, X: Any, n: int = 10, *, domains: Any = None) -> pd.DataFrame:
         """The share of the held-out clicks `X` that are among their user's `n` recommendations.
@@ -76,13 +81,11 @@ class FeedbackModel(FactorisationModel):
         found = recall.hits_by_method(self, self._draws, data, self._pairs(rows), recall.DEFAULT_N)
         return float(np.average(found[recall.MODEL], weights=sample_weight))
 
-    def _encode(self, rows: Rows) -> Ratings:
-        require_positive(self.source_weight, "source_weight")
-        require_count(self.n_negatives, "n_negatives", most=MAX_NEGATIVES)
+    def _encode_with(self, rows: Rows, apart: Apart) -> Ratings:
         if self.source_weight != 1 and self._target is None:
             raise ValueError("source_weight needs a target, which says what the sources are.")
         self._kinds = kinds_by_domain(self.feedback, self.domains_)
-        return super()._encode(rows)
+        return super()._encode_with(rows, apart)
 
     def _ratings(self, rows: Rows) -> np.ndarray:
         only_clicks = rows.y is None and (self._kinds_of(rows.domain) == IMPLICIT).all()
@@ -114,35 +117,29 @@ class FeedbackModel(FactorisationModel):
         rated = kinds_by_domain(self.feedback, self.domains_)[domain] == RATINGS
         return np.where(rated, super()._stand_ins(domain), 1)
 
+    def _forms(self, domain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return (self._kinds != RATINGS).take(domain, mode="clip"), (self._kinds != IMPLICIT).take(
+            domain, mode="clip"
+        )
+
     def _likelihood(
         self, draws: Values, pairs: Pairs, item_domain: np.ndarray, draw_new: bool = False
     ) -> Outcomes:
-        return self._shifted(draws, pairs, item_domain, draw_new, 0.0)
+        family, parameters = super()._likelihood(draws, pairs, item_domain, draw_new)
+        if (binary := self._forms(pairs.domain)[0]).any():
+            return NormalOrBernoulli(), parameters | {"binary": binary}
+        return family, parameters
 
     def _prediction(self, draws: Values, pairs: Pairs, draw_new: bool = False) -> Outcomes:
-        implicit = self._kinds_of(pairs.domain) == IMPLICIT
-        # This turns a click's log odds against sampled non-clicks into those against all.
-        shift = implicit * self._popularity.log_chances(pairs, self.n_negatives)
-        if pairs.domain.max() >= len(self.domains_):
+        if pairs.domain.max(initial=0) >= len(self.domains_):
             draws = self._with_new_domain(draws)
-        return self._shifted(draws, pairs, self._item_domain, draw_new, shift)
-
-    def _shifted(
-        self, draws: Values, pairs: Pairs, item_domain: np.ndarray, draw_new: bool, shift: Any
-    ) -> Outcomes:
-        """The pairs' distribution, with `shift` added to any log odds."""
-        mean, variance = self._moments(draws, pairs, item_domain, draw_new)
-        normal = self._normal(draws, pairs, mean, variance)
-        if not (binary := self._kinds_of(pairs.domain) != RATINGS).any():
-            return stats.norm, normal
-        # Averaging a logistic curve over Gaussian log odds nearly just flattens it.
-        sigma = per_domain(draws["sigma"], pairs.domain).astype(float)
-        flattened = np.sqrt(sigma**2 + np.pi / 8 * variance)
-        return NormalOrBernoulli(), {
-            "loc": np.where(binary, mean + shift * sigma, normal["loc"]),
-            "scale": np.where(binary, flattened, normal["scale"]),
-            "binary": binary,
-        }
+            pairs = replace(pairs, domain=pairs.domain.clip(max=len(self.domains_)))
+        family, parameters = super()._prediction(draws, pairs, draw_new)
+        if (implicit := self._kinds_of(pairs.domain) == IMPLICIT).any():
+            # This turns a click's log odds against sampled non-clicks into those against all.
+            shift = implicit * self._popularity.log_chances(pairs, self.n_negatives)
+            parameters["loc"] += shift * per_domain(draws["sigma"], pairs.domain)
+        return family, parameters
 
     def _with_new_domain(self, draws: Values) -> Values:
         """The draws with one more domain, which is like the known ones of its own kind."""

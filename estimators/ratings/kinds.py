@@ -1,13 +1,14 @@
 """The kinds of feedback that a domain can give: their values, and their distributions."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
-from scipy.special import expit
+from scipy.special import expit, log_expit
 
+from bayes_transfer.blocks import mixtures
 from bayes_transfer.estimators.domains import domain_positions
 from bayes_transfer.inference.checks import require_one_of
 
@@ -45,14 +46,27 @@ def checked_outcomes(y: np.ndarray, kind: str, domain: Hashable) -> np.ndarray:
 
 
 class NormalOrBernoulli:
-    """A SciPy family that is Normal(loc, scale), or where `binary` has log odds loc / scale."""
+    """A SciPy-like family: Normal(loc, scale), or where `binary` the log odds are loc / scale."""
 
-    def __getattr__(self, name: str) -> Callable[..., np.ndarray]:
-        normal = getattr(stats.norm, name)
-        bernoulli = getattr(stats.bernoulli, name.replace("pdf", "pmf"))
+    def mean(self, loc: Any, scale: Any, binary: Any) -> np.ndarray:
+        return np.where(binary, expit(loc / scale), loc)
 
-        def either(*at: Any, loc: Any, scale: Any, binary: Any, **options: Any) -> np.ndarray:
-            found = bernoulli(*at, p=expit(loc / scale), **options)
-            return np.where(binary, found, normal(*at, loc=loc, scale=scale, **options))
+    def var(self, loc: Any, scale: Any, binary: Any) -> np.ndarray:
+        chance = expit(loc / scale)
+        return np.where(binary, chance * (1 - chance), scale**2)
 
-        return either
+    def logpdf(self, y: Any, loc: Any, scale: Any, binary: Any) -> np.ndarray:
+        of_binary = log_expit((2 * y - 1) * loc / scale) + np.where(y * (1 - y) == 0, 0, -np.inf)
+        normal = mixtures.log_density_by_draw((stats.norm, {"loc": loc, "scale": scale}), y)
+        return np.where(binary & ~np.isnan(y), of_binary, normal)
+
+    def rvs(self, loc: Any, scale: Any, binary: Any, size: Any, random_state: Any) -> np.ndarray:
+        ones = random_state.random(size) < expit(loc / scale)
+        return np.where(binary, ones, random_state.normal(loc, scale, size))
+
+    def quantile(self, level: float, loc: Any, scale: Any, binary: Any) -> np.ndarray:
+        """Of the mixture over draws, for each row."""
+        found = (1 - expit(loc / scale).mean(axis=0) < level).astype(float)
+        normal = stats.norm, {"loc": loc[:, ~binary], "scale": scale[:, ~binary]}
+        found[~binary] = mixtures.quantile(normal, level)
+        return found

@@ -2,25 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_transfer.estimators.frames import as_numbers
+from bayes_transfer.estimators.frames import as_numbers, in_blocks
 from bayes_transfer.estimators.ratings.base import RatingsModel
 from bayes_transfer.estimators.ratings.encoding import OWN_SCALE_ROWS, Pairs, Ratings
 from bayes_transfer.estimators.ratings.members import Values, stacked
-from bayes_transfer.estimators.ratings.trials import SHUFFLED
 from bayes_transfer.inference import cvb
 from bayes_transfer.inference.checks import require_probability
 from bayes_transfer.inference.settings import CVB, Settings
 
 MAX_LEVELS = 20
 _PREDICTION_DRAWS = 500
-_ROWS_AT_ONCE = 20_000
 _SHORT_CVB = CVB(sweeps=100, tolerance=0.005, draws=1)
 # A sizeable domain whose best rating is no further than this up the scale has another scale.
 _LEAST_REACH = 0.5
@@ -38,24 +36,23 @@ class LevelModel(RatingsModel):
     levels: Sequence[float] | None = None
 
     engines: ClassVar[tuple[str, ...]] = ("cvb", "nuts", "advi")
-    _rival: ClassVar[str] = SHUFFLED
+    _lends_patterns: ClassVar[bool] = True
+    _most_unlinked: ClassVar[int] = 20_000
 
     def predict_proba(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """The probability of each rating, one column for each of `levels_`."""
         pairs = self._pairs(self._new_rows(X, None, domains))
-        return self._average(self._draws, pairs)
-
-    def predict(self, X: Any, return_std: bool = False, *, domains: Any = None) -> Any:
-        """The mean rating of each row, and optionally a new rating's sd."""
-        mean, sd = self._mean_and_sd(self._pairs(self._new_rows(X, None, domains))).T
-        return (mean, sd) if return_std else mean
+        return in_blocks(partial(self._average, self._draws), pairs)
 
     def predict_interval(self, X: Any, prob: float = 0.9, *, domains: Any = None) -> np.ndarray:
         """The lowest and highest levels of an interval that holds at least `prob`, as rows × 2."""
         require_probability(prob, "prob")
-        proba = self.predict_proba(X, domains=domains)
-        ends = [_quantile(proba, tail) for tail in ((1 - prob) / 2, (1 + prob) / 2)]
-        return self.levels_[np.column_stack(ends)]
+
+        def ends(pairs: Pairs) -> np.ndarray:
+            proba, tails = self._average(self._draws, pairs), ((1 - prob) / 2, (1 + prob) / 2)
+            return self.levels_[np.column_stack([_quantile(proba, tail) for tail in tails])]
+
+        return in_blocks(ends, self._pairs(self._new_rows(X, None, domains)))
 
     def predict_draws(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """Joint draws of new ratings, as draws × rows, for intervals of totals and differences."""
@@ -75,9 +72,14 @@ class LevelModel(RatingsModel):
     def log_density(self, X: Any, y: Any, *, domains: Any = None) -> np.ndarray:
         """The log posterior predictive probability of each row's rating; NaN if it has none."""
         rows = self._new_rows(X, y, domains)
-        rating, proba = self._outcome(rows), self._average(self._draws, self._pairs(rows))
-        rated, found = ~np.isnan(rating), np.full(len(rows), np.nan)
-        found[rated] = np.log(proba[rated, self._positions(rating[rated])])
+        rating, pairs = self._outcome(rows), self._pairs(rows)
+        rated, found = np.flatnonzero(~np.isnan(rating)), np.full(len(rows), np.nan)
+
+        def chances(some: np.ndarray) -> np.ndarray:
+            proba = self._average(self._draws, pairs[some])
+            return proba[np.arange(len(some)), self._positions(rating[some])]
+
+        found[rated] = np.log(in_blocks(chances, rated))
         return found
 
     def _with_newcomers(
@@ -108,9 +110,12 @@ class LevelModel(RatingsModel):
         return np.resize(np.arange(1, 6) if self.levels is None else self.levels, len(domain))
 
     def _mean_and_sd(self, pairs: Pairs) -> np.ndarray:
-        proba = self._average(self._draws, pairs)
-        mean = proba @ self.levels_
-        return np.c_[mean, np.sqrt(np.vecdot(proba, (self.levels_ - mean[:, None]) ** 2))]
+        def of_block(block: Pairs) -> np.ndarray:
+            proba = self._average(self._draws, block)
+            mean = proba @ self.levels_
+            return np.c_[mean, np.sqrt(np.vecdot(proba, (self.levels_ - mean[:, None]) ** 2))]
+
+        return in_blocks(of_block, pairs)
 
     def _draw_ratings(self, draws: Values, pairs: Pairs, rng: np.random.Generator) -> np.ndarray:
         return np.array([self._draw_once(draw, pairs, rng) for draw in _each(draws)])
@@ -128,10 +133,6 @@ class LevelModel(RatingsModel):
 
     def _auto_engine(self, data: Ratings) -> Settings:
         return CVB()
-
-    def _learn(self, data: Ratings) -> None:
-        # Filled now, so that predicting leaves the estimator as it was.
-        self._draws  # noqa: B018
 
     @cached_property
     def _draws(self) -> Values:
@@ -156,13 +157,8 @@ class LevelModel(RatingsModel):
     def _table(
         self, draw: Values, pairs: Pairs, rng: np.random.Generator | None = None
     ) -> np.ndarray:
-        draw, found = (
-            self._with_newcomers(draw, pairs, rng),
-            np.empty((len(pairs), len(self.levels_))),
-        )
-        for start in range(0, len(pairs), _ROWS_AT_ONCE):
-            batch = slice(start, start + _ROWS_AT_ONCE)
-            found[batch] = self._probabilities(draw, pairs[batch])
+        draw = self._with_newcomers(draw, pairs, rng)
+        found = in_blocks(partial(self._probabilities, draw), pairs)
         return found / found.sum(axis=1, keepdims=True)
 
     def _average(self, draws: Values, pairs: Pairs) -> np.ndarray:

@@ -9,9 +9,9 @@ import pandas as pd
 
 from bayes_transfer.estimators.ratings.clicks import Popularity, hits
 from bayes_transfer.estimators.ratings.encoding import Pairs, Ratings
-from bayes_transfer.estimators.ratings.members import Values, per_domain
+from bayes_transfer.estimators.ratings.members import Values, per_domain, tastes, traits
 from bayes_transfer.estimators.ratings.report import FOLDS, TARGET_ONLY, WITH_SOURCES
-from bayes_transfer.estimators.ratings.trials import Trials
+from bayes_transfer.estimators.ratings.trials import Trials, Variant
 
 if TYPE_CHECKING:
     from bayes_transfer.estimators.ratings.feedback import FeedbackModel
@@ -30,10 +30,10 @@ def held_out(model: "FeedbackModel", data: Ratings, target: int) -> pd.DataFrame
     """The recall of one fold of the target's clicks, by short refits."""
     trials = Trials(model, data, target, FOLDS)
     found: dict[str, np.ndarray] = {}
-    test, sources = trials.folds[0], np.setdiff1d(data.pairs.domain, target)
-    for name, used in ((TARGET_ONLY, sources[:0]), (WITH_SOURCES, sources)):
-        train, pairs = trials.split(test, used)
-        clicks = pairs[data.rating[test] == 1]
+    test, sources = trials.folds[0], tuple(np.setdiff1d(data.pairs.domain, target))
+    for name, used in ((TARGET_ONLY, ()), (WITH_SOURCES, sources)):
+        train, pairs = trials.split(test, Variant(used))
+        clicks = pairs[trials.data.rating[test] == 1]
         found |= hits_by_method(model, model._short_fit(train), train, clicks, DEFAULT_N)
         found[name] = found.pop(MODEL)
     return table(found, DEFAULT_N).sort_values("recall", ascending=False)
@@ -75,8 +75,7 @@ def _chances(
     def pairs(user: np.ndarray | int, item: np.ndarray | int) -> Pairs:
         return Pairs(*map(np.ravel, np.broadcast_arrays(user, item, d)))
 
-    u = model._terms(draws, pairs(users, 0), data.item_domain, None).u
-    v = model._terms(draws, pairs(0, items), data.item_domain, None).v
+    u, v = tastes(draws, users), traits(draws, items, pairs(0, items).homes(data.item_domain))
     m, sigma = (per_domain(draws[name], np.array([d])) for name in ("m", "sigma"))
     shift = popularity.log_chances(pairs(users[:, None], items), model.n_negatives)
     shift, total = shift.reshape(len(users), -1).astype(np.float32), np.zeros(1, np.float32)

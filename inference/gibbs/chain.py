@@ -7,15 +7,22 @@ import numpy as np
 from bayes_transfer.inference.gibbs.domains import draw_intercepts, draw_noise
 from bayes_transfer.inference.gibbs.logistic import Augmentation
 from bayes_transfer.inference.gibbs.members import BATCH, draw_members, fill_normals, rescale_noise
-from bayes_transfer.inference.gibbs.passes import empty_table, fill_table, passes_for
+from bayes_transfer.inference.gibbs.passes import aligned_zeros, empty_table, fill_table, passes_for
 from bayes_transfer.inference.gibbs.populations import draw_populations
 from bayes_transfer.inference.gibbs.reading import Factorisation
-from bayes_transfer.inference.gibbs.scalars import RELAXATION
+from bayes_transfer.inference.gibbs.scalars import RELAXATION, seed_thread, slice_width
 from bayes_transfer.inference.gibbs.state import Cells, Side
 from bayes_transfer.inference.gibbs.symmetries import mix_factors, shift_factors
 
 # Rescaling the noise costs several solves. Large data need it least, and get it most rarely.
 _RATINGS_PER_RESCALING = 5000
+# Most sweeps take the scales' posteriors to be narrow and nearly Gaussian. The first few do not,
+# nor does one in so many after them, nor any sweep of a side with few members.
+_FIRST_WIDE_SWEEPS, _WIDE_EVERY, _FEW_MEMBERS = 8, 8, 200
+# A narrow slice is this wide, over the root of the number of members.
+_REACH = 12.0
+# A weak factor's scale, as a share of the noise.
+_WEAK = 0.05
 
 
 class Workspace:
@@ -26,10 +33,8 @@ class Workspace:
         # An odd number of batches keeps the arrays' rows from sharing the same few cache sets.
         padded = BATCH * (-(-n_members // BATCH) | 1)
         self.side, self.cells, self.table = side, cells, empty_table(side)
-        self.slope = np.zeros((size, padded), np.float32)
-        self.normals = np.zeros((size, padded), np.float32)
-        self.give = np.zeros((size, padded), np.float32)
-        self.curvature = np.zeros((size, size, padded), np.float32)
+        self.slope, self.normals, self.give = (aligned_zeros(size, padded) for _ in range(3))
+        self.curvature = aligned_zeros(size, size, padded)
 
     def draw(self, side: Side, relaxation: float, rng: np.random.Generator) -> None:
         """Draw the members of `side`, whose likelihood is in `slope` and `curvature`."""
@@ -54,12 +59,22 @@ class Chain:
         self._all_have_biases = problem.has_biases.all()
 
     def sweep(self) -> None:
+        seed_thread(int(self._rng.integers(2**32)))
         if self._augmentation:
             tables = self._tables(self._user_work, self._item_work)
             self._augmentation.draw(self.users, self.items, self.domains, tables, self._rng)
         self._update(self._item_work, self._user_work)
         self._update_users()
         self._sweeps += 1
+
+    def damp_weak_factors(self) -> None:
+        """For the warm-up: halve the factors that explain next to nothing. Real ones grow back.
+
+        On large data, one that only fits noise would take thousands of sweeps to fade by itself.
+        """
+        is_weak = self.users.scale[1:] < _WEAK * self.domains.noise.min()
+        for each in (self.users.scale, self.users.mean, self.users.deviation):
+            each[1:][is_weak] /= 2
 
     def values(self) -> dict[str, np.ndarray]:
         """The current value of each of the model's variables, by role."""
@@ -90,7 +105,8 @@ class Chain:
 
     def _update_users(self) -> None:
         self._update(self._user_work, self._item_work)
-        mix_factors(self.users, self.items, self._rng)
+        if self._sweeps % 2 or len(self.items.weight) < _FEW_MEMBERS:
+            mix_factors(self.users, self.items)
 
     def _update(self, own: Workspace, other: Workspace) -> None:
         side, domains, rng = own.side, self.domains, self._rng
@@ -101,45 +117,53 @@ class Chain:
             self._rescale_noise(own, other)
             relaxation = 0.0
         own.draw(side, relaxation, rng)
-        draw_populations(side, self.users, is_users, own.slope, own.curvature, own.give, rng)
+        by_slices = self._is_wide or len(side.weight) < _FEW_MEMBERS
+        draw_populations(side, self.users, is_users, own.slope, own.curvature, own.give, by_slices)
 
         # The intercepts mix well, so the items, who are usually the more numerous, skip turns.
         if is_users or self._sweeps % 2:
             sums = self._sum_errors(own, other)
             if is_users:
-                draw_noise(domains, side.weight, own.cells, sums, rng)
-            draw_intercepts(domains, side, own.cells, sums, rng)
+                draw_noise(domains, side.weight, own.cells, sums, self._reach)
+            draw_intercepts(domains, side, own.cells, sums)
         if self._all_have_biases and side.mean.size:
-            shift_factors(side, other.side, rng)
+            shift_factors(side, other.side)
 
     @property
     def _relaxation(self) -> float:
         # Far from the posterior, overrelaxation would only swing from one side of it to the other.
         return RELAXATION if self._sweeps else 0.0
 
+    @property
+    def _is_wide(self) -> bool:
+        return self._sweeps < _FIRST_WIDE_SWEEPS or self._sweeps % _WIDE_EVERY == 0
+
+    @property
+    def _reach(self) -> float:
+        return np.inf if self._is_wide else _REACH
+
     def _tables(self, own: Workspace, other: Workspace) -> tuple[np.ndarray, np.ndarray]:
-        fill_table(own.side, own.table, False)
-        fill_table(other.side, other.table, True)
+        fill_table(own.side, own.table)
+        fill_table(other.side, other.table)
         return own.table, other.table
 
     def _find_quadratics(self, own: Workspace, other: Workspace) -> None:
-        tables, weights = self._tables(own, other), (own.side.weight, other.side.weight)
-        self._quadratics(own.cells, *tables, *weights, self.domains, own.slope, own.curvature)
+        tables = self._tables(own, other)
+        self._quadratics(own.cells, *tables, self.domains, own.slope, own.curvature)
 
     def _sum_errors(self, own: Workspace, other: Workspace) -> np.ndarray:
         """To follow `_find_quadratics`. Since then, only users can have changed as partners."""
-        fill_table(own.side, own.table, False)
-        fill_table(self.users, self._user_work.table, other is self._user_work)
-        tables, size = (own.table, other.table), len(own.slope)
-        return self._residuals(own.cells, *tables, other.side.weight, self.domains, size)
+        fill_table(own.side, own.table)
+        if other is self._user_work:
+            fill_table(other.side, other.table)
+        return self._residuals(own.cells, own.table, other.table, self.domains, len(own.slope))
 
     def _rescale_noise(self, own: Workspace, other: Workspace) -> None:
         cells, domains = own.cells, self.domains
         noise = domains.noise.repeat(np.diff(cells.domain_starts))
         misfit = (self._sum_errors(own, other)[2] * own.side.weight[cells.member] / noise**2).sum()
         count = cells.weight.sum(dtype=float)
-        weight = rescale_noise(
-            own.side, own.slope, own.curvature, domains, misfit, count, self._rng
-        )
+        width = slice_width(_REACH, len(own.side.weight))
+        weight = rescale_noise(own.side, own.slope, own.curvature, domains, misfit, count, width)
         own.slope *= weight
         own.curvature *= weight

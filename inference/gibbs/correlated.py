@@ -12,7 +12,7 @@ from bayes_transfer.inference.gibbs.domains import draw_noise
 from bayes_transfer.inference.gibbs.members import rescale_noise
 from bayes_transfer.inference.gibbs.reading import Factorisation
 from bayes_transfer.inference.gibbs.roles import SPARE_FREEDOM, covariance_root
-from bayes_transfer.inference.gibbs.scalars import GRID
+from bayes_transfer.inference.gibbs.scalars import GRID, slice_width
 from bayes_transfer.inference.gibbs.state import Side
 from bayes_transfer.inference.gibbs.symmetries import mix_factors, shift_factors
 
@@ -39,6 +39,7 @@ class CorrelatedChain(Chain):
         self._vectors[:] = root @ self._vectors
         self._cells = work.cells._replace(member=work.cells.member % np.uint32(n_users))
         self._line_work = Workspace(self.users._replace(deviation=self._vectors[:, 0]), self._cells)
+        self._line_work.give = self._line_work.give[:0]
 
     def _user_values(self) -> dict[str, np.ndarray]:
         root = np.linalg.cholesky(self._freedom * self._covariance)
@@ -65,7 +66,7 @@ class CorrelatedChain(Chain):
         self._draw_along(self._line_along(direction, every), direction, every, self._relaxation)
 
         sums = self._sum_errors(work, self._item_work)
-        draw_noise(self.domains, self._weights[0], self._cells, sums, self._rng)
+        draw_noise(self.domains, self._weights[0], self._cells, sums, self._reach)
         self._weights[1:] = self._weights[0]
         self._shift_biases()
         self._shift_factors()
@@ -93,7 +94,8 @@ class CorrelatedChain(Chain):
         one = domains._replace(
             noise=domains.noise[d : d + 1], noise_prior=domains.noise_prior[d : d + 1]
         )
-        weight = rescale_noise(line, work.slope, work.curvature, one, misfit, count, self._rng)
+        width = slice_width(self._reach, max(last - first, 1))
+        weight = rescale_noise(line, work.slope, work.curvature, one, misfit, count, width)
         for each in (work.slope, work.curvature, self._slope[:, d], self._curvature[:, :, d]):
             each *= weight
 
@@ -150,7 +152,7 @@ class CorrelatedChain(Chain):
         )
         users.mean[1:, 0] += step
         factors -= step[:, None, None]
-        shift_factors(users, self.items, self._rng)
+        shift_factors(users, self.items)
 
     def _draw_covariance(self) -> None:
         """Draw Ω given the vectors, by proposing from an inverse Wishart."""
@@ -168,7 +170,7 @@ class CorrelatedChain(Chain):
     def _draw_scales(self) -> None:
         """Mix the factors, draw their scales given the vectors, then trade all scales against Ω."""
         white, scale, rng = self._whitened(), self.users.scale, self._rng
-        mix_factors(white, self.items, rng)
+        mix_factors(white, self.items)
         root = np.linalg.cholesky(self._covariance).astype(np.float32)
         self._vectors[:] = root @ white.deviation.reshape(self._vectors.shape)
 

@@ -7,18 +7,18 @@ import numpy as np
 
 from bayes_transfer.inference.gibbs.scalars import (
     fast_kernel,
+    gamma,
     gaussian_step,
     helper,
     slice_step,
+    slice_width,
     tabulated,
 )
 from bayes_transfer.inference.gibbs.state import Cells, Domains, Side
 
 
 @fast_kernel
-def draw_intercepts(
-    domains: Domains, side: Side, cells: Cells, sums: np.ndarray, rng: np.random.Generator
-) -> None:
+def draw_intercepts(domains: Domains, side: Side, cells: Cells, sums: np.ndarray) -> None:
     """Move each intercept, while the biases of `side` give way as far as their conditionals do."""
     bias, prior = side.deviation[0], side.scale[0] ** -2
     weight, error = np.empty(len(cells.member)), np.empty(len(cells.member))
@@ -44,7 +44,7 @@ def draw_intercepts(
             i, on_bias = cells.member[c], domains.has_biases[d] * weight[c]
             precision += weight[c] * (1 - on_bias / bias_precision[i])
             slope += error[c] - on_bias * (moved[i] + bias_slope[i] / bias_precision[i])
-        step = gaussian_step(precision, slope, rng)
+        step = gaussian_step(precision, slope)
         domains.intercept[d] += step
         for c in range(cells.domain_starts[d], cells.domain_starts[d + 1]):
             i = cells.member[c]
@@ -55,7 +55,7 @@ def draw_intercepts(
 
 @fast_kernel
 def draw_noise(
-    domains: Domains, weight: np.ndarray, cells: Cells, sums: np.ndarray, rng: np.random.Generator
+    domains: Domains, weight: np.ndarray, cells: Cells, sums: np.ndarray, reach: float
 ) -> None:
     """Draw the noise sds and the shape ν with the users' weights integrated out, then the weights.
 
@@ -87,17 +87,18 @@ def draw_noise(
             begin, end = cells.domain_starts[first], cells.domain_starts[last]
             members, parts = cells.member[begin:end], cell_misfit[begin:end]
         given = (domains, first, last, counts[d], members, parts, half_count, misfit)
-        step = slice_step(_log_density_of_noise, given, rng)
+        step = slice_step(_log_density_of_noise, given, slice_width(reach, len(members)))
         for each in range(first, last):
             if not domains.is_binary[each]:
                 domains.noise[each] *= math.exp(step)
         for c in range(len(members)):
             misfit[members[c]] += parts[c] * math.expm1(-2 * step)
 
-    domains.log_shape[0] += slice_step(_log_density_of_shape, (domains, half_count, misfit), rng)
+    width = slice_width(reach, len(misfit))
+    domains.log_shape[0] += slice_step(_log_density_of_shape, (domains, half_count, misfit), width)
     shape = math.exp(domains.log_shape[0])
     for i in range(len(misfit)):
-        weight[i] = rng.standard_gamma(shape + half_count[i]) / (shape + misfit[i])
+        weight[i] = gamma(shape + half_count[i]) / (shape + misfit[i])
 
 
 @helper

@@ -13,7 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_transfer.inference.gibbs.populations import log_prior_of_means, stretch
-from bayes_transfer.inference.gibbs.scalars import fast_kernel, helper, slice_step, tabulated
+from bayes_transfer.inference.gibbs.scalars import (
+    WIDEST_SLICE,
+    fast_kernel,
+    helper,
+    slice_step,
+    tabulated,
+)
 from bayes_transfer.inference.gibbs.state import Cells, Domains, Side
 
 _EXACT_TERMS = 2
@@ -37,7 +43,7 @@ class Augmentation:
             cells._replace(rating=cells.rating.copy(), weight=cells.weight.copy())
             for cells in (user_cells, item_cells)
         )
-        self._item_order = np.argsort(item_cells.row).astype(np.uint32)[user_cells.row]
+        self._item_order = np.argsort(item_cells.row).astype(np.uint32)
         # Log odds are a ratio, so the data leave its two parts free to grow together.
         binary = domains.is_binary
         moves = [(np.arange(len(binary)) == d, False, False) for d in np.flatnonzero(binary)]
@@ -52,10 +58,10 @@ class Augmentation:
         tables: tuple[np.ndarray, np.ndarray],
         rng: np.random.Generator,
     ) -> None:
-        """Draw every ω, then the binary domains' noise. `tables` holds users and their partners."""
+        """Draw every ω, then the binary domains' noise. `tables` holds both sides'."""
         weight = self.user_cells.weight
         sums = _draw_weights(self._observed, *tables, users, domains, weight, rng)
-        _rescale(users, items, domains, sums, self._moves, rng)
+        _rescale(users, items, domains, sums, self._moves)
         _restate(self._observed, self.user_cells, self.item_cells, self._item_order, domains)
 
 
@@ -98,7 +104,7 @@ def _draw_weights(
                 j, taste = cells.partner[n], np.float32(0)
                 for k in range(1, size):
                     taste += own[i, np.uint64(k)] * partners[j, np.uint64(k)]
-                biases = domains.has_biases[d] * (own[i, 0] + partners[j, size])
+                biases = domains.has_biases[d] * (own[i, size] + partners[j, size])
                 if domains.is_binary[d]:
                     log_odds = (domains.intercept[d] + biases + taste) / domains.noise[d]
                     weight[n] = max(polya_gamma(cells.weight[n], log_odds, rng), _LEAST_WEIGHT)
@@ -121,13 +127,12 @@ def _rescale(
     domains: Domains,
     sums: np.ndarray,
     moves: Rescalings,
-    rng: np.random.Generator,
 ) -> None:
     grown = np.ones(2)
     for n in range(len(moves.biases)):
         move = (moves.domains[n], moves.biases[n], moves.tastes[n])
         given = (users, items, domains, sums, grown, move)
-        factor = math.exp(slice_step(_log_density_of_rescaling, given, rng))
+        factor = math.exp(slice_step(_log_density_of_rescaling, given, WIDEST_SLICE))
         for d in range(len(domains.noise)):
             if moves.domains[n, d]:
                 domains.noise[d] *= factor

@@ -7,8 +7,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayes_transfer.blocks import lanes
+from bayes_transfer.blocks.fast_log import fast_log
 from bayes_transfer.inference.gibbs.scalars import fast_kernel, helper, slice_step, tabulated
 from bayes_transfer.inference.gibbs.state import Domains, Side
+from bayes_transfer.inference.gibbs.vectors import prefetch, root
 
 # This many members are solved side by side, one in each vector lane.
 BATCH = 64
@@ -17,7 +19,7 @@ _QUANTILES = ndtri((np.arange(2**16) + 0.5) / 2**16).astype(np.float32)
 
 def fill_normals(normals: np.ndarray, rng: np.random.Generator) -> None:
     """Draw from 65,536 evenly spaced quantiles, several times faster than from a normal."""
-    bits = rng.integers(2**64, size=normals.size // 4, dtype=np.uint64)
+    bits = rng.bit_generator.random_raw(normals.size // 4)
     _look_up(_QUANTILES, bits.view(np.uint16), normals.reshape(-1))
 
 
@@ -38,40 +40,62 @@ def draw_members(
 ) -> None:
     """Move the deviations, and keep `slope` true of where they land.
 
-    `give[k]` becomes how far the conditional mean of coordinate k moves when the bias moves by 1.
+    Unless it is empty, `give[k]` becomes how far the conditional mean of coordinate k moves when
+    the bias moves by 1, and the bias's slope and curvature are restated along that direction.
     The arrays are padded to whole batches of members.
     """
     size, n_members = side.deviation.shape
-    overshoot, fresh_share = np.float32(1 - relaxation), np.float32(np.sqrt(1 - relaxation**2))
-    factor = np.empty((size, size, BATCH), np.float32)
-    step = np.empty((size, BATCH), np.float32)
-    n_batches = slope.shape[1] // BATCH
-    for start in range(0, n_members, BATCH):
-        first, batch = np.uint64(start), start // BATCH
-        _half_solve(side, slope, curvature, start, 1.0, factor, step)
+    fresh_share, priors = math.sqrt(1 - relaxation**2), _priors(side)
+    factor, at, step = _room(size)
+    for batch in range(-(-n_members // BATCH)):
+        _half_solve(side, priors, slope, curvature, batch, 1.0, factor, at, step)
         for k in range(size):
-            for b in range(BATCH):
-                fresh = fresh_share * normals[k, _at(first, b)]
-                step[k, b] = overshoot * step[k, b] + fresh
+            _fetch_next(normals, k, batch)
+            fresh = fresh_share * _of(normals, k, batch)
+            lanes.store(step, k, (1 - relaxation) * _row(step, k) + fresh)
         _solve_upper(factor, step)
         for k in range(size):
-            for b in range(min(BATCH, n_members - start)):
-                side.deviation[k, _at(first, b)] += step[k, b]
-            work = _run(slope, k * n_batches + batch)
-            for m in range(size):
-                bend = _run(curvature, (max(k, m) * size + min(k, m)) * n_batches + batch)
-                work = _less(work, bend, _run(step, m))
-            lanes.store(slope, k * n_batches + batch, work)
+            lanes.store(at, k, _row(at, k) + _row(step, k))
+            _put(slope, k, batch, _of(slope, k, batch) - _bent(curvature, k, batch, step))
+            _copy(at[k], side.deviation[k, batch * BATCH :])
+        if len(give):
+            _follow_bias(priors, slope, curvature, give, batch, factor, at, step)
 
-        # Each coordinate's covariance with the bias is the first column of the inverse precision.
-        for k in range(size):
-            for b in range(BATCH):
-                step[k, b] = k == 0
-        _solve_lower(factor, step)
-        _solve_upper(factor, step)
-        for k in range(size):
-            for b in range(BATCH):
-                give[k, _at(first, b)] = step[k, b] / step[0, b]
+
+@helper
+def _follow_bias(
+    priors: np.ndarray,
+    slope: np.ndarray,
+    curvature: np.ndarray,
+    give: np.ndarray,
+    batch: int,
+    factor: np.ndarray,
+    at: np.ndarray,
+    way: np.ndarray,
+) -> None:
+    """Let the factors follow the bias, which integrates them out when its scale is drawn.
+
+    A factor whose partners have a nonzero mean acts much like a bias, and would pin that scale.
+    """
+    size, zero = len(at), lanes.zeros_like(_row(at, 0))
+    # Each coordinate's covariance with the bias is the first column of the inverse precision.
+    for k in range(size):
+        lanes.store(way, k, zero + (0 if k else 1))
+    _solve_lower(factor, way)
+    _solve_upper(factor, way)
+    per_bias = 1 / _row(way, 0)
+    for k in range(size):
+        lanes.store(way, k, _row(way, k) * per_bias)
+        _put(give, k, batch, _row(way, k))
+    # These products have a closed form, but rounding in `give` would make that one wrong.
+    pull, bend = _of(slope, 0, batch), _bent(curvature, 0, batch, way)
+    for k in range(1, size):
+        along = _bent(curvature, k, batch, way)
+        pull += _row(way, k) * (_of(slope, k, batch) - priors[k] * _row(at, k))
+        bend += _row(way, k) * (along + priors[k] * _row(way, k))
+        _put(curvature, k * size, batch, along)
+    _put(slope, 0, batch, pull)
+    _put(curvature, 0, batch, bend)
 
 
 @fast_kernel
@@ -82,7 +106,7 @@ def rescale_noise(
     domains: Domains,
     misfit: float,
     n_ratings: float,
-    rng: np.random.Generator,
+    width: float,
 ) -> float:
     """Scale all the noise with the members integrated out; they must be drawn afresh next.
 
@@ -90,7 +114,7 @@ def rescale_noise(
     `misfit` is the sum of squared standardised errors. Returns the factor for the precisions.
     """
     given = (side, slope, curvature, domains, misfit, n_ratings)
-    step = slice_step(_log_density_of_rescaling, given, rng)
+    step = slice_step(_log_density_of_rescaling, given, width)
     for d in range(len(domains.noise)):
         domains.noise[d] *= math.exp(step)
     return math.exp(-2 * step)
@@ -100,55 +124,49 @@ def rescale_noise(
 def _log_density_of_rescaling(step: float, given: Any) -> float:
     side, slope, curvature, domains, misfit, n_ratings = given
     (size, n_members), weight = side.deviation.shape, math.exp(-2 * step)
-    total = -n_ratings * step - weight * misfit / 2
+    total, priors = -n_ratings * step - weight * misfit / 2, _priors(side)
     for d in range(len(domains.noise)):
         total += tabulated(domains.noise_prior[d], math.log(domains.noise[d]) + step)
-    factor = np.empty((size, size, BATCH), np.float32)
-    solved, determinants = np.empty((size, BATCH), np.float32), np.empty(BATCH)
-    for start in range(0, n_members, BATCH):
-        _half_solve(side, slope, curvature, start, weight, factor, solved)
-        determinants[:] = 1
+    factor, at, solved = _room(size)
+    for batch in range(-(-n_members // BATCH)):
+        _half_solve(side, priors, slope, curvature, batch, weight, factor, at, solved)
         for k in range(size):
-            inverse_scale = 1 / side.scale[k]
+            terms, inverse_scale = np.float32(0), np.sqrt(priors[k])
             for b in range(BATCH):
-                total += solved[k, b] ** 2 / 2
-                determinants[b] *= factor[k, k, b] * inverse_scale
-        for b in range(min(BATCH, n_members - start)):
-            total += math.log(determinants[b])
+                terms += np.float32(0.5) * solved[k, b] * solved[k, b]
+                terms += fast_log(factor[k, k, b] * inverse_scale)
+            total += terms
     return total
 
 
 @helper
 def _half_solve(
     side: Side,
+    priors: np.ndarray,
     slope: np.ndarray,
     curvature: np.ndarray,
-    start: int,
+    batch: int,
     weight: float,
     factor: np.ndarray,
+    at: np.ndarray,
     solved: np.ndarray,
 ) -> None:
     """For one batch, whose likelihood is raised to `weight`, fill in the Cholesky factor L of the
-    precision, with its diagonal inverted, and L⁻¹ times the log posterior's slope."""
-    first, size, n_batches = np.uint64(start), len(solved), slope.shape[1] // BATCH
+    precision, with its diagonal inverted; the deviations; and L⁻¹ times the log posterior's slope.
+    """
+    size = len(solved)
     for k in range(size):
-        prior = np.float32(side.scale[k] ** -2)
         for m in range(k + 1):
-            bend = _run(curvature, (k * size + m) * n_batches + start // BATCH)
-            work = lanes.add_scaled(lanes.zeros_like(bend), bend, np.float32(weight))
+            work = weight * _of(curvature, k * size + m, batch)
+            _fetch_next(curvature, k * size + m, batch)
             for earlier in range(m):
-                work = _less(
-                    work, _run(factor, k * size + earlier), _run(factor, m * size + earlier)
-                )
-            if m < k:
-                work = lanes.multiply(work, _run(factor, m * size + m))
+                work -= _row(factor, k * size + earlier) * _row(factor, m * size + earlier)
+            work = work * _row(factor, m * size + m) if m < k else 1 / root(work, priors[k])
             lanes.store(factor, k * size + m, work)
-        for b in range(BATCH):
-            factor[k, k, b] = np.float32(1) / np.sqrt(max(factor[k, k, b], np.float32(0)) + prior)
-        for b in range(BATCH):
-            solved[k, b] = np.float32(weight) * slope[k, _at(first, b)]
-        for b in range(min(BATCH, side.deviation.shape[1] - start)):
-            solved[k, b] -= prior * side.deviation[k, _at(first, b)]
+        _fetch_next(slope, k, batch)
+        lanes.store(at, k, lanes.zeros_like(_row(at, k)))
+        _copy(side.deviation[k, batch * BATCH :], at[k])
+        lanes.store(solved, k, weight * _of(slope, k, batch) - priors[k] * _row(at, k))
     _solve_lower(factor, solved)
 
 
@@ -156,35 +174,76 @@ def _half_solve(
 def _solve_lower(factor: np.ndarray, values: np.ndarray) -> None:
     size = len(values)
     for k in range(size):
-        work = _run(values, k)
+        work = _row(values, k)
         for m in range(k):
-            work = _less(work, _run(factor, k * size + m), _run(values, m))
-        lanes.store(values, k, lanes.multiply(work, _run(factor, k * size + k)))
+            work -= _row(factor, k * size + m) * _row(values, m)
+        lanes.store(values, k, work * _row(factor, k * size + k))
 
 
 @helper
 def _solve_upper(factor: np.ndarray, values: np.ndarray) -> None:
     size = len(values)
     for k in range(size - 1, -1, -1):
-        work = _run(values, k)
+        work = _row(values, k)
         for m in range(k + 1, size):
-            work = _less(work, _run(factor, m * size + k), _run(values, m))
-        lanes.store(values, k, lanes.multiply(work, _run(factor, k * size + k)))
+            work -= _row(factor, m * size + k) * _row(values, m)
+        lanes.store(values, k, work * _row(factor, k * size + k))
 
 
 @helper
-def _run(array: np.ndarray, number: int) -> Any:
-    """One run of `BATCH` consecutive entries, held in registers."""
-    return lanes.load(array, number, BATCH)
+def _bent(curvature: np.ndarray, k: int, batch: int, vector: np.ndarray) -> Any:
+    """Entry k of the curvature times a vector."""
+    size, total = len(vector), lanes.zeros_like(_row(vector, 0))
+    for m in range(size):
+        total += _of(curvature, max(k, m) * size + min(k, m), batch) * _row(vector, m)
+    return total
 
 
 @helper
-def _less(run: Any, one: Any, other: Any) -> Any:
-    """`run − one · other`."""
-    return lanes.add_scaled(run, lanes.multiply(one, other), np.float32(-1))
+def _priors(side: Side) -> np.ndarray:
+    priors = np.empty(len(side.scale), np.float32)
+    for k in range(len(priors)):
+        priors[k] = side.scale[k] ** -2
+    return priors
 
 
 @helper
-def _at(first: int, lane: int) -> np.uint64:
-    # An unsigned index needs no test for counting from the end, so its loop vectorises.
-    return first + np.uint64(lane)
+def _room(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For one batch's matrices and two of its vectors, from the start of a cache line."""
+    room = np.empty((size + 2) * size * BATCH + lanes.MAX_LANES, np.float32)
+    first = -np.int64(room.ctypes.data) // 4 % lanes.MAX_LANES
+    rows = room[first : first - lanes.MAX_LANES].reshape(size + 2, size, BATCH)
+    return rows[:size], rows[size], rows[size + 1]
+
+
+@helper
+def _row(array: np.ndarray, row: int) -> Any:
+    return lanes.load(array, row, BATCH)
+
+
+@helper
+def _of(array: np.ndarray, row: int, batch: int) -> Any:
+    """One batch of a row that holds all the members."""
+    return _row(array, row * (array.shape[-1] // BATCH) + batch)
+
+
+@helper
+def _fetch_next(array: np.ndarray, row: int, batch: int) -> None:
+    # There are more rows than the processor can follow by itself.
+    for line in range(0, BATCH, lanes.MAX_LANES):
+        prefetch(array, row * array.shape[-1] + (batch + 1) * BATCH + line)
+
+
+@helper
+def _put(array: np.ndarray, row: int, batch: int, values: Any) -> None:
+    lanes.store(array, row * (array.shape[-1] // BATCH) + batch, values)
+
+
+@helper
+def _copy(source: np.ndarray, place: np.ndarray) -> None:
+    """One batch, or as much as there is of the last."""
+    if min(len(source), len(place)) >= BATCH:
+        lanes.store(place, 0, _row(source, 0))
+    else:
+        for b in range(min(len(source), len(place))):
+            place[b] = source[b]

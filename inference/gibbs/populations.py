@@ -9,16 +9,23 @@ from typing import Any
 
 import numpy as np
 
+from bayes_transfer.blocks.fast_log import fast_log
 from bayes_transfer.inference.gibbs.scalars import (
+    GRID_STEP,
+    WIDEST_SLICE,
+    accepts,
     fast_kernel,
     gaussian_step,
     helper,
+    log_chance_of_step,
     slice_step,
     tabulated,
 )
 from bayes_transfer.inference.gibbs.state import Side
 
-_TERMS = 16
+_ONE = np.float32(1)
+# Milder than the members', since a scale that swings from side to side is slow to find its tails.
+_RELAXATION = -0.5
 
 
 @fast_kernel
@@ -29,7 +36,7 @@ def draw_populations(
     slope: np.ndarray,
     curvature: np.ndarray,
     give: np.ndarray,
-    rng: np.random.Generator,
+    by_slices: bool,
 ) -> None:
     """Update every coordinate of `side` in turn. `slope` and `curvature` are used up.
 
@@ -37,9 +44,10 @@ def draw_populations(
     users: u → c·u with v → v/c changes no rating.
     """
     size, n_members = side.deviation.shape
-    pull = np.zeros(slope.shape[1], np.float32)
-    rank, change = np.empty(n_members, np.float32), np.empty(n_members, np.float32)
-    _let_factors_follow_bias(side, slope, curvature, give)
+    pull = np.empty(n_members, np.float32)
+    rank, change = np.empty_like(pull), np.empty_like(pull)
+    for i in range(n_members):
+        curvature[0, 0, i] = max(curvature[0, 0, i], np.float32(0))
     for k in range(size):
         # A member's log likelihood is pull·x − bend·x²/2, where x is its deviation.
         bend, deviation = curvature[k, k], side.deviation[k]
@@ -47,20 +55,20 @@ def draw_populations(
         for i in range(n_members):
             pull[i] = slope[k, i] + bend[i] * deviation[i]
             rank[i] = (prior * deviation[i] - slope[k, i]) / np.sqrt(bend[i] + prior)
+        for i in range(n_members):
             change[i] = -deviation[i]
         if k > 0 and side.mean.shape[1]:
-            steps = _mean_steps(side, k, pull, bend, rng)
-            for i in range(n_members):
-                pull[i] -= bend[i] * steps[side.group[i]]
-                change[i] += steps[side.group[i]]
+            _move_means(side, k, pull, bend, change)
 
-        handed_over = k > 0 and not is_users
-        given = (side, users, k, handed_over, pull, bend)
-        side.scale[k] *= math.exp(slice_step(_log_density_of_stretch, given, rng))
+        given = (side, users, k, k > 0 and not is_users, pull, bend)
+        if by_slices:
+            side.scale[k] *= math.exp(slice_step(_log_density_of_stretch, given, WIDEST_SLICE))
+        else:
+            side.scale[k] *= math.exp(_relaxed_stretch(given))
 
         prior = np.float32(side.scale[k] ** -2)
         for i in range(n_members):
-            spread = np.float32(1) / np.sqrt(bend[i] + prior)
+            spread = _ONE / np.sqrt(bend[i] + prior)
             deviation[i] = (pull[i] * spread + rank[i]) * spread
             change[i] += deviation[i]
         for later in range(k + 1, size):
@@ -76,82 +84,75 @@ def draw_populations(
 
 
 @helper
-def _let_factors_follow_bias(
-    side: Side, slope: np.ndarray, curvature: np.ndarray, give: np.ndarray
-) -> None:
-    """Restate the bias's slope and curvature along `give`, which integrates the factors out too.
-
-    A factor whose partners have a nonzero mean acts much like a bias, and would pin its scale.
-    """
-    size, n_members = side.deviation.shape
-    # This product has a closed form, but rounding in `give` would make that one wrong.
-    along = np.zeros((size, n_members), np.float32)
-    for k in range(size):
-        for m in range(size):
-            bend = curvature[max(k, m), min(k, m)]
-            for i in range(n_members):
-                along[k, i] += bend[i] * give[m, i]
-    for k in range(1, size):
-        prior = np.float32(side.scale[k] ** -2)
-        for i in range(n_members):
-            slope[0, i] += give[k, i] * (slope[k, i] - prior * side.deviation[k, i])
-        for i in range(n_members):
-            along[0, i] += give[k, i] * (along[k, i] + prior * give[k, i])
-            curvature[k, 0, i] = along[k, i]
-    for i in range(n_members):
-        curvature[0, 0, i] = max(along[0, i], np.float32(0))
-
-
-@helper
-def _mean_steps(
-    side: Side, k: int, pull: np.ndarray, bend: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Move each group's mean, and return how far."""
+def _move_means(side: Side, k: int, pull: np.ndarray, bend: np.ndarray, change: np.ndarray) -> None:
+    """Move each group's mean, and keep its members' `pull` and `change` true."""
     n_groups = side.mean.shape[1]
     precision, slope = np.zeros(n_groups), np.zeros(n_groups)
     variance = np.float32(side.scale[k] ** 2)
-    for run in range(len(side.runs) - 1):
-        bends = pulls = 0.0
+    for run, g in enumerate(side.groups):
+        bends = pulls = np.float32(0)
         for i in range(side.runs[run], side.runs[run + 1]):
-            share = np.float32(1) / (np.float32(1) + bend[i] * variance)
+            share = _ONE / (_ONE + bend[i] * variance)
             bends += share * bend[i]
             pulls += share * pull[i]
-        precision[side.group[side.runs[run]]] += bends
-        slope[side.group[side.runs[run]]] += pulls
+        precision[g] += bends
+        slope[g] += pulls
     steps = np.empty(n_groups, np.float32)
     for g in range(n_groups):
         prior = side.mean_precision[k, g]
         towards_prior = prior * (side.mean_centre[k, g] - side.mean[k, g])
-        steps[g] = gaussian_step(precision[g] + prior, slope[g] + towards_prior, rng)
+        steps[g] = gaussian_step(precision[g] + prior, slope[g] + towards_prior)
         side.mean[k, g] += steps[g]
-    return steps
+    for run, g in enumerate(side.groups):
+        step = steps[g]
+        for i in range(side.runs[run], side.runs[run + 1]):
+            pull[i] -= bend[i] * step
+            change[i] += step
+
+
+@helper
+def _relaxed_stretch(given: Any) -> float:
+    """A Metropolis step that proposes the overrelaxed draw of the nearest Gaussian."""
+    here, slope, precision = _near_stretch(0.0, given)
+    step = gaussian_step(precision, slope, _RELAXATION)
+    forth = log_chance_of_step(step, precision, slope, _RELAXATION)
+    there, slope, precision = _near_stretch(step, given)
+    back = log_chance_of_step(-step, precision, slope, _RELAXATION)
+    return step if accepts(there - here + back - forth) else 0.0
 
 
 @helper
 def _log_density_of_stretch(step: float, given: Any) -> float:
-    """Of multiplying coordinate k's scale by exp(step)."""
-    side, users, k, handed_over, pull, bend = given
+    return _near_stretch(step, given)[0]
+
+
+@fast_kernel
+def _near_stretch(step: float, given: Any) -> tuple[float, float, float]:
+    """The log density of multiplying coordinate k's scale by exp(step), with its slope and its
+    expected curvature."""
+    side, _, k, _, pull, bend = given
+    variance = np.float32((side.scale[k] * math.exp(step)) ** 2)
+    total, slope, information = 0.0, np.float32(0), np.float32(0)
+    for i in range(len(pull)):
+        spread = _ONE + bend[i] * variance
+        share = _ONE / spread
+        explained = variance * pull[i] * share * pull[i]
+        total += explained - fast_log(spread)
+        slope += explained * share - (_ONE - share)
+        information += (_ONE - share) * (_ONE - share)
+    prior = _log_prior_of_stretch(step, given)
+    rise = (_log_prior_of_stretch(step + GRID_STEP, given) - prior) / GRID_STEP
+    return total / 2 + prior, slope + (rise if np.isfinite(rise) else 0), 2 * information + 2
+
+
+@helper
+def _log_prior_of_stretch(step: float, given: Any) -> float:
+    side, users, k, handed_over, _, _ = given
     owner = users if handed_over else side
     total = tabulated(owner.scale_prior[k], math.log(owner.scale[k]) + step)
     if handed_over:
         total += log_prior_of_means(users, k, step) + log_prior_of_means(side, k, -step)
-
-    variance = (side.scale[k] * math.exp(step)) ** 2
-    # A logarithm is slow, so terms are multiplied for as long as their product cannot overflow.
-    explained, products = 0.0, np.ones(len(pull) // _TERMS)
-    for term in range(_TERMS):
-        first = np.uint64(term * len(products))
-        for place in range(len(products)):
-            i = first + np.uint64(place)
-            spread = np.float32(1) + bend[i] * np.float32(variance)
-            explained += pull[i] * (pull[i] / spread)
-            products[place] *= spread
-    product = 1.0
-    for terms in products:
-        product *= terms
-        if product > 1e100:
-            total, product = total - math.log(product) / 2, 1.0
-    return total + (variance * explained - math.log(product)) / 2
+    return total
 
 
 @helper

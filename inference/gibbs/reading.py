@@ -25,7 +25,7 @@ from bayes_transfer.inference.gibbs.roles import (
     variables_by_role,
 )
 from bayes_transfer.inference.gibbs.scalars import GRID
-from bayes_transfer.inference.gibbs.state import Cells, Domains, Side, cells_of
+from bayes_transfer.inference.gibbs.state import Cells, Domains, Side, both_cells
 
 # With less noise than this, single precision cannot solve for a member with few ratings.
 LEAST_NOISE = 0.02
@@ -64,13 +64,14 @@ class Factorisation:
         if "root_diagonal" in free:
             require_wishart(free["root_diagonal"], shapes["noise"][0])
             user = domain * shapes["user_bias"][0] + user
+        user_cells, item_cells = both_cells(user, item, domain, values["rating"], values["power"])
         return cls(
             names={role: variable.name for role, variable in free.items()},
             shapes=shapes,
             gaussians=gaussians,
             tables=tables,
-            user_cells=cells_of(user, item, domain, values["rating"], values["power"]),
-            item_cells=cells_of(item, user, domain, values["rating"], values["power"]),
+            user_cells=user_cells,
+            item_cells=item_cells,
             item_domain=values["item_domain"].astype(np.uint32),
             is_binary=values["is_binary"].astype(bool),
             has_biases=values["has_biases"].astype(np.float32),
@@ -118,13 +119,14 @@ class Factorisation:
             np.ascontiguousarray(np.pad(np.atleast_2d(each).T, ((1, 0), (0, 0))), float)
             for each in (values[f"{who}_mean"], *self.gaussians[f"{who}_mean"])
         )
+        runs = np.flatnonzero(np.diff(group, prepend=-1, append=-1))
         return Side(
             deviation=np.ascontiguousarray(standardised * scale[:, None], np.float32),
             mean=mean,
             scale=scale,
             weight=np.ones(len(group), np.float32),
-            group=group,
-            runs=np.flatnonzero(np.diff(group, prepend=-1, append=-1)).astype(np.uint64),
+            groups=group[runs[:-1]],
+            runs=runs.astype(np.uint64),
             mean_centre=centre,
             mean_precision=precision,
             scale_prior=np.vstack([self.tables[f"{who}_bias_scale"], self.tables["factor_scale"]]),

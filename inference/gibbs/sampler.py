@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
 
 import joblib
 import numpy as np
@@ -20,13 +21,15 @@ from bayes_transfer.inference.structure import Structure
 
 # Left to themselves, chains warm up, run a first round, and grow by a quarter until they mix.
 # Binary outcomes and correlated domains take longer to settle.
-WARM_UP, LONG_WARM_UP, FIRST_ROUND = 100, 400, 500
-MOST_SWEEPS, MOST_SWEEPS_OF_LARGE_DATA = 32_000, 2_000
-_MOST_RATINGS_VISITED = 2 * 10**9
-# Draws kept per chain: many of a small model, few of a large one.
-MANY_DRAWS, FEW_DRAWS = 500, 100
-_LARGE_DRAW = 20_000
-_NUMBERS_PER_BATCH = 2_000_000
+WARM_UP, LONG_WARM_UP, FIRST_ROUND = 100, 400, 300
+_DAMPED_AFTER = (50, 65)
+# The most sweeps, by the number of ratings. Between these points it follows a power law.
+_MOST_SWEEPS = {30_000: 32_000, 10**6: 2_000, 2 * 10**7: 800}
+# Draws kept per chain: many of a small model, few of a large one, and fewer if they would make
+# more than so many numbers.
+MANY_DRAWS, FEW_DRAWS, _FEWEST_DRAWS = 500, 100, 20
+_LARGE_DRAW, _MOST_NUMBERS_KEPT = 20_000, 10**8
+_NUMBERS_PER_BATCH = 4_000_000
 
 
 def run(
@@ -39,20 +42,16 @@ def run(
     else:
         warm_up = math.ceil((settings.sweeps - 1) / 4)
         goal = settings.sweeps - warm_up
-    affordable = max(MOST_SWEEPS_OF_LARGE_DATA, _MOST_RATINGS_VISITED // problem.n_ratings)
-    most = min(MOST_SWEEPS, affordable)
+    sizes, limits = np.log([*_MOST_SWEEPS.items()]).T
+    most = round(np.exp(np.interp(np.log(problem.n_ratings), sizes, limits)))
 
     workers = min(settings.chains, joblib.cpu_count())
     with ThreadPoolExecutor(workers) as pool:
         sampler = Sampler(model, problem, structure, rng.spawn(settings.chains), goal, pool)
-        sampler.advance(warm_up, "Gibbs warm-up", progress, record=False)
+        sampler.warm_up(warm_up, progress)
         sampler.advance(goal, "Gibbs", progress)
-        while (
-            settings.sweeps is None
-            and goal < most
-            and settings.chains > 1
-            and not mixed(sampler.identified())
-        ):
+        may_grow = settings.sweeps is None and settings.chains > 1
+        while may_grow and goal < most and not sampler.has_mixed():
             more = min(goal // 4, most - goal)
             goal += more
             sampler.advance(more, f"Gibbs, on to {goal:,} sweeps", progress)
@@ -79,15 +78,12 @@ class Sampler:
         planned: int,
         pool: Executor,
     ) -> None:
-        self._model, self._names, self._structure, self._pool = (
-            model,
-            problem.names,
-            structure,
-            pool,
-        )
+        self._model, self._names = model, problem.names
+        self._structure, self._pool = structure, pool
         shapes = {name: problem.shapes[role] for role, name in problem.names.items()}
         size = sum(map(math.prod, shapes.values()))
-        room = min(planned, FEW_DRAWS if size > _LARGE_DRAW else MANY_DRAWS)
+        room = FEW_DRAWS if size > _LARGE_DRAW else MANY_DRAWS
+        room = min(room, max(_FEWEST_DRAWS, _MOST_NUMBERS_KEPT // size))
         width = problem.shapes["factor_scale"][0] + 1
         require_memory(
             4 * size * len(rngs) * (2 * room + width),
@@ -95,23 +91,31 @@ class Sampler:
             "Use fewer factors or chains, or drop users and items with few ratings.",
         )
         self.kept = Thinned(shapes, len(rngs), room, stride=math.ceil(planned / room))
-        batch = min(planned, max(1, min(FIRST_ROUND // 2, _NUMBERS_PER_BATCH // size)))
-        self._batch = _empty_draws(shapes, len(rngs), batch)
-        self._batch_size = batch
+        self._batch_size = int(np.clip(_NUMBERS_PER_BATCH // size, 1, min(planned, FIRST_ROUND)))
+        self._batch = {
+            name: _members_last(len(rngs), self._batch_size, shape)
+            for name, shape in shapes.items()
+        }
         self._identified: list[xr.Dataset] = []
         kind = CorrelatedChain if problem.is_correlated else Chain
         self._chains = [
             kind(problem, structure.start(rng) if structure.start else {}, rng) for rng in rngs
         ]
 
+    def warm_up(self, sweeps: int, progress: bool) -> None:
+        pauses = _DAMPED_AFTER if sweeps >= WARM_UP else ()
+        for number, count in enumerate(np.diff([0, *pauses, sweeps])):
+            for chain in self._chains if number else ():
+                chain.damp_weak_factors()
+            self.advance(count, "Gibbs warm-up", progress, record=False)
+
     def advance(self, sweeps: int, label: str, progress: bool, record: bool = True) -> None:
         """Sweep every chain. Short batches let Ctrl-C through, and bound the memory."""
         with progress_bar(label, sweeps, progress) as show:
             for done in range(0, sweeps, self._batch_size):
                 count = min(self._batch_size, sweeps - done)
-                jobs = [self._pool.submit(self._fill, c, count) for c in range(len(self._chains))]
-                for job in jobs:
-                    job.result()
+                fill = partial(self._fill, count=count, record=record)
+                list(self._pool.map(fill, range(len(self._chains))))
                 if record:
                     batch = {name: values[:, :count] for name, values in self._batch.items()}
                     self.kept.extend(batch, count)
@@ -125,10 +129,15 @@ class Sampler:
         self._identified = [joined]
         return joined.assign_coords({dim: range(joined.sizes[dim]) for dim in ("chain", "draw")})
 
-    def _fill(self, chain: int, count: int) -> None:
+    def has_mixed(self) -> bool:
+        # One at a time, since the first that fails settles it.
+        found = self.identified()
+        return all(mixed(found[[name]]) for name in found if found[name].size)
+
+    def _fill(self, chain: int, count: int, record: bool) -> None:
         for draw in range(count):
             self._chains[chain].sweep()
-            for role, value in self._chains[chain].values().items():
+            for role, value in self._chains[chain].values().items() if record else ():
                 self._batch[self._names[role]][chain, draw] = value
 
     def _identify(self, batch: dict[str, np.ndarray]) -> xr.Dataset:
@@ -149,7 +158,9 @@ class Thinned:
     def __init__(
         self, shapes: dict[str, tuple[int, ...]], chains: int, room: int, stride: int
     ) -> None:
-        self._values = _empty_draws(shapes, chains, room)
+        self._values = {
+            name: np.empty((chains, room, *shape), np.float32) for name, shape in shapes.items()
+        }
         self._room, self._stride, self._seen, self.count = room, stride, 0, 0
 
     def extend(self, batch: dict[str, np.ndarray], count: int) -> None:
@@ -172,7 +183,7 @@ class Thinned:
                 values[:, draw] = values[:, 2 * draw + 1]
 
 
-def _empty_draws(
-    shapes: dict[str, tuple[int, ...]], chains: int, draws: int
-) -> dict[str, np.ndarray]:
-    return {name: np.empty((chains, draws, *shape), np.float32) for name, shape in shapes.items()}
+def _members_last(chains: int, draws: int, shape: tuple[int, ...]) -> np.ndarray:
+    """Room for draws, each laid out in memory as in a chain, so that it is quickly copied."""
+    room = np.empty((chains, draws, *shape[::-1]), np.float32)
+    return room.transpose(0, 1, *range(room.ndim - 1, 1, -1))

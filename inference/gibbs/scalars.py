@@ -1,4 +1,10 @@
-"""Updates of one number, and the priors of those that are not Gaussian."""
+"""Updates of one number, and the priors of those that are not Gaussian.
+
+Kernels draw from numba's own stream, of which each thread has one: handing a NumPy generator to a
+kernel takes longer than most of them run.
+"""
+
+# ruff: noqa: NPY002
 
 import math
 from collections.abc import Callable
@@ -17,7 +23,7 @@ RELAXATION = -0.8
 GRID_START, GRID_STEP, GRID_SIZE = -14.0, 0.004, 5501
 GRID = GRID_START + GRID_STEP * np.arange(GRID_SIZE)
 
-_SLICE_WIDTH = 3.0
+WIDEST_SLICE = 3.0
 _SLICE_TRIES = 60
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 
@@ -43,23 +49,49 @@ def tabulated(table: np.ndarray, point: float) -> float:
     return table[below] + (position - below) * (table[below + 1] - table[below])
 
 
+@fast_kernel
+def seed_thread(seed: int) -> None:
+    np.random.seed(seed)
+
+
 @helper
-def gaussian_step(precision: float, slope: float, rng: np.random.Generator) -> float:
+def gaussian_step(precision: float, slope: float, relaxation: float = RELAXATION) -> float:
     """A step t from the current value, where the log density is slope·t − precision·t²/2."""
-    noise = rng.standard_normal() * math.sqrt((1 - RELAXATION**2) / precision)
-    return (1 - RELAXATION) * slope / precision + noise
+    noise = np.random.standard_normal() * math.sqrt((1 - relaxation**2) / precision)
+    return (1 - relaxation) * slope / precision + noise
+
+
+@helper
+def log_chance_of_step(step: float, precision: float, slope: float, relaxation: float) -> float:
+    """The log density of `gaussian_step`, but for a constant."""
+    miss = step - (1 - relaxation) * slope / precision
+    return (math.log(precision) - precision * miss**2 / (1 - relaxation**2)) / 2
+
+
+@helper
+def accepts(log_ratio: float) -> bool:
+    return log_ratio > -np.random.standard_exponential()
+
+
+@helper
+def gamma(shape: float) -> float:
+    return np.random.standard_gamma(shape)
+
+
+@fast_kernel
+def slice_width(reach: float, n_members: int) -> float:
+    """Many members pin a scale down, and a narrow slice then finds it in fewer tries."""
+    return min(WIDEST_SLICE, reach / math.sqrt(n_members))
 
 
 @inlined
-def slice_step(
-    log_density: Callable[[float, Any], float], given: Any, rng: np.random.Generator
-) -> float:
+def slice_step(log_density: Callable[[float, Any], float], given: Any, width: float) -> float:
     """A step t from the current value, by Neal's slice sampler with shrinkage alone."""
-    level = log_density(0.0, given) - rng.standard_exponential()
-    low = -_SLICE_WIDTH * rng.random()
-    high = low + _SLICE_WIDTH
+    level = log_density(0.0, given) - np.random.standard_exponential()
+    low = -width * np.random.random()
+    high = low + width
     for _ in range(_SLICE_TRIES):
-        step = low + (high - low) * rng.random()
+        step = low + (high - low) * np.random.random()
         if log_density(step, given) > level:
             return step
         low, high = (step, high) if step < 0 else (low, step)

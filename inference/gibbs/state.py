@@ -8,14 +8,17 @@ that loops over them vectorise.
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+
+from bayes_transfer.inference.gibbs.scalars import helper
 
 
 class Cells(NamedTuple):
     """The ratings as one side sees them. A cell holds one member's ratings in one domain.
 
     Cell c belongs to `member[c]`, and holds the ratings from `starts[c]` to `starts[c + 1]`.
-    Domain d has the cells from `domain_starts[d]` to `domain_starts[d + 1]`. Rating n is the
-    data's `row[n]`, and its likelihood is raised to the power `weight[n]`.
+    Domain d has the cells from `domain_starts[d]` to `domain_starts[d + 1]`. Rating n was
+    `row[n]` before sorting, and its likelihood is raised to the power `weight[n]`.
     """
 
     member: np.ndarray
@@ -28,19 +31,19 @@ class Cells(NamedTuple):
 
 
 class Side(NamedTuple):
-    """Member i's coordinate k is `mean[k, group[i]] + deviation[k, i]`.
+    """Member i's coordinate k is its group's `mean[k]` plus `deviation[k, i]`.
 
     Deviations are N(0, scale[k]), and means N(mean_centre, 1/√mean_precision); a bias has mean 0.
     A side without means has no groups. `scale_prior[k]` is a table for `scalars.tabulated`.
-    `weight` multiplies the precision of a member's ratings, unless they are binary. Members from
-    one of `runs` to the next are in the same group.
+    `weight` multiplies the precision of a member's ratings, unless they are binary. The members
+    from `runs[r]` to `runs[r + 1]` are in the group `groups[r]`.
     """
 
     deviation: np.ndarray
     mean: np.ndarray
     scale: np.ndarray
     weight: np.ndarray
-    group: np.ndarray
+    groups: np.ndarray
     runs: np.ndarray
     mean_centre: np.ndarray
     mean_precision: np.ndarray
@@ -64,25 +67,43 @@ class Domains(NamedTuple):
     log_shape_prior: np.ndarray
 
 
-def cells_of(
+@helper
+def mean_of_run(side: Side, k: int, run: int) -> np.float32:
+    return np.float32(side.mean[k, side.groups[run]] if side.mean.size else 0)
+
+
+def both_cells(
+    user: np.ndarray, item: np.ndarray, domain: np.ndarray, rating: np.ndarray, power: np.ndarray
+) -> tuple[Cells, Cells]:
+    """The ratings by user, and those sorted again by item, so that its users come in order."""
+    user, item, domain = (each.astype(np.uint32) for each in (user, item, domain))
+    by_user = _cells(user, item, domain, rating.astype(np.float32), power)
+    user, domain = user[by_user.row], domain[by_user.row]
+    return by_user, _cells(by_user.partner, user, domain, by_user.rating, power)
+
+
+def _cells(
     member: np.ndarray,
     partner: np.ndarray,
     domain: np.ndarray,
     rating: np.ndarray,
-    domain_weight: np.ndarray,
+    power: np.ndarray,
 ) -> Cells:
-    """Sort the ratings by domain, then by member."""
-    n_members, n_domains = int(member.max()) + 1, len(domain_weight)
-    keys = domain.astype(np.int64) * n_members + member
-    order = np.argsort(keys)
-    keys = keys[order]
-    starts = np.flatnonzero(np.diff(keys, prepend=-1))
+    order = _sorted_by(domain, _sorted_by(member, np.arange(len(member), dtype=np.uint32)))
+    member, domain = member[order], domain[order]
+    starts = np.flatnonzero(np.r_[True, (member[1:] != member[:-1]) | (domain[1:] != domain[:-1])])
     return Cells(
-        member=(keys[starts] % n_members).astype(np.uint32),
-        starts=np.append(starts, len(keys)).astype(np.uint64),
-        domain_starts=np.searchsorted(keys[starts], np.arange(n_domains + 1) * n_members),
-        partner=partner[order].astype(np.uint32),
-        rating=rating[order].astype(np.float32),
-        weight=domain_weight.astype(np.float32)[domain[order]],
-        row=order.astype(np.uint32),
+        member=member[starts],
+        starts=np.append(starts, len(order)).astype(np.uint64),
+        domain_starts=np.searchsorted(domain[starts], np.arange(len(power) + 1)),
+        partner=partner[order],
+        rating=rating[order],
+        weight=power.astype(np.float32)[domain],
+        row=order,
     )
+
+
+def _sorted_by(key: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The rows in stable order of their keys, in linear time: SciPy converts by counting."""
+    places = np.arange(len(rows) + 1, dtype=np.int32)
+    return sparse.csr_array((rows, key[rows].view(np.int32), places)).tocsc().data

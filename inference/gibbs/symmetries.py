@@ -9,43 +9,51 @@ from typing import Any
 
 import numpy as np
 
-from bayes_transfer.inference.gibbs.scalars import fast_kernel, gaussian_step, helper, slice_step
-from bayes_transfer.inference.gibbs.state import Side
+from bayes_transfer.inference.gibbs.scalars import (
+    WIDEST_SLICE,
+    fast_kernel,
+    gaussian_step,
+    helper,
+    slice_step,
+)
+from bayes_transfer.inference.gibbs.state import Side, mean_of_run
 
 
 @fast_kernel
-def shift_factors(side: Side, partners: Side, rng: np.random.Generator) -> None:
+def shift_factors(side: Side, partners: Side) -> None:
     """Add t to a factor of every member, and take t times that factor from each partner's bias."""
     bias, prior = partners.deviation[0], partners.scale[0] ** -2
     factor = np.empty_like(bias)
     for k in range(1, len(side.scale)):
-        for j in range(len(bias)):
-            factor[j] = partners.mean[k, partners.group[j]] + partners.deviation[k, j]
+        for run in range(len(partners.groups)):
+            mean = mean_of_run(partners, k, run)
+            for j in range(partners.runs[run], partners.runs[run + 1]):
+                factor[j] = mean + partners.deviation[k, j]
         precision, slope = prior * _dot(factor, factor), prior * _dot(factor, bias)
         for g in range(side.mean.shape[1]):
             precision += side.mean_precision[k, g]
             slope += side.mean_precision[k, g] * (side.mean_centre[k, g] - side.mean[k, g])
-        step = gaussian_step(precision, slope, rng)
+        step = gaussian_step(precision, slope)
         _add(bias, factor, -step)
         for g in range(side.mean.shape[1]):
             side.mean[k, g] += step
 
 
 @fast_kernel
-def mix_factors(users: Side, items: Side, rng: np.random.Generator) -> None:
+def mix_factors(users: Side, items: Side) -> None:
     """Shear and rotate each pair of factors."""
     for k in range(1, len(users.scale)):
         for m in range(1, k):
             # u_k += t·u_m and v_m −= t·v_k.
             user_precision, user_slope = _prior_along(users, k, m)
             item_precision, item_slope = _prior_along(items, m, k)
-            step = gaussian_step(user_precision + item_precision, user_slope - item_slope, rng)
+            step = gaussian_step(user_precision + item_precision, user_slope - item_slope)
             _shear(users, k, m, step)
             _shear(items, m, k, -step)
 
             one, other = users.deviation[k], users.deviation[m]
             scatter = (_dot(one, one) - _dot(other, other), _dot(one, other))
-            angle = slice_step(_log_density_of_angle, (users, items, k, m, scatter), rng)
+            angle = slice_step(_log_density_of_angle, (users, items, k, m, scatter), WIDEST_SLICE)
             for side in (users, items):
                 _rotate(side.deviation[k], side.deviation[m], angle)
                 _rotate(side.mean[k], side.mean[m], angle)

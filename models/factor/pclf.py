@@ -10,12 +10,15 @@ Ren, Gao, Liao & Guo (2015). Improving cross-domain recommendation through proba
 cluster-level latent factor model. AAAI.
 """
 
-from bayes_transfer.models.topic.rating_patterns import RatingPatternModel
+from typing import Annotated
+
+from bayes_transfer.inference.checks import Between
+from bayes_transfer.models.topic.rating_patterns import MAX_CLUSTERS, RatingPatternModel
 
 
 class PCLF(RatingPatternModel):
     """Predict how likely each rating is, from common patterns and the domain's own."""
 
-    n_specific: int = 3
+    n_specific: Annotated[int, Between(0, MAX_CLUSTERS)] = 3
 
     paper = "Ren, Gao, Liao & Guo (2015)"

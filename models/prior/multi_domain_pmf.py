@@ -33,14 +33,12 @@ from matplotlib.axes import Axes
 from bayes_transfer.blocks.gathered_dot import gathered_dot
 from bayes_transfer.datasets.split import TransferSplit
 from bayes_transfer.estimators import plots
-from bayes_transfer.estimators.ratings import Pairs, Ratings
-from bayes_transfer.estimators.ratings.factorisation import FactorisationModel, Terms
+from bayes_transfer.estimators.ratings import Ratings
+from bayes_transfer.estimators.ratings.factorisation import FactorisationModel
 from bayes_transfer.estimators.ratings.members import (
     Values,
     by_chain,
     main_scales,
-    members_of,
-    per_domain,
 )
 from bayes_transfer.estimators.ratings.start import rough_fit_by_domain
 from bayes_transfer.inference.gibbs.roles import SPARE_FREEDOM, covariance_root
@@ -130,26 +128,19 @@ class MultiDomainPMF(FactorisationModel):
             spread = _spreads(p)[:, seen]
             return {
                 "correlation": abs(_correlations(p)[:, one, other]),
-                "sigma": p["sigma"][:, seen],
-                "log_nu": p["log_nu"],
-                "item_sd": np.hypot(p["tau_b"], np.linalg.norm(p["mu_u"], axis=1)),
                 "user_sd": p["tau_a"][:, None] * spread,
                 **main_scales(p["s"] * spread.mean(axis=1, keepdims=True)),
-                "mean_rating": self._moments(p, watched, data.item_domain)[0],
+                **self._identified(p, watched, data.item_domain),
             }
 
         start = partial(rough_fit_by_domain, data, self.n_factors)
         factors = Exchangeable("factor", "z_v", signed=("mu_u", "z_u", "z_v"))
         return Structure((factors,), by_chain(identified), start, roles=ROLES)
 
-    def _terms(self, p: Values, pairs: Pairs, item_domain: np.ndarray, seed: Any) -> Terms:
-        L = per_domain(covariance_root(p["below"], p["diagonal"]), pairs.domain)
-        s, tau_a, tau_b = p["s"][:, None], p["tau_a"][:, None], p["tau_b"][:, None]
-        z_u, z_a, v, z_b = members_of(p, pairs, seed)
-        u = p["mu_u"][:, None] + s * np.einsum("nre,nrek->nrk", L, z_u)
-        a = tau_a * np.vecdot(L, z_a)
-        spread = np.linalg.norm(L, axis=-1)
-        return Terms(a, tau_b * z_b, u, v, tau_a * spread, tau_b, s * spread[..., None])
+    def _completed(self, p: Values) -> Values:
+        layers = covariance_root(p["below"], p["diagonal"])
+        no_means = np.zeros((*p["m"].shape, self.n_factors), np.float32)
+        return super()._completed(p) | {"layers": layers, "mu_v": no_means}
 
     def _factor_scales(self) -> np.ndarray:
         return super()._factor_scales() * _spreads(self._draws).mean(axis=1, keepdims=True)

@@ -11,7 +11,8 @@ User i rates item j in domain d; the item's home h is the domain with most of it
 What transfers: a shared user's u, a and w, and a shared item's v and b. The term u·μ_v[d] is what
 can say "this user likes horror". With nothing shared only s (the effective rank), τ, ν and μ_u
 carry over, which helps little on real ratings.
-When it hurts: ids declared shared that are not the same people, or tastes that do not carry over.
+When it hurts: ids declared shared that are not the same people. The fit checks for that, and
+unlinks them.
 
 Deviations: the paper has Gaussian-Wishart priors on two full covariances; since u → Au with
 v → A⁻ᵀv changes nothing, a diagonal and the identity lose no generality. The biases, the item
@@ -21,6 +22,7 @@ Iwata & Takeuchi (2015). Cross-domain recommendation without shared users or ite
 latent vector distributions. AISTATS.
 """
 
+import inspect
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -31,18 +33,44 @@ import pymc as pm
 from bayes_transfer.blocks.gathered_dot import gathered_dot
 from bayes_transfer.datasets.simulated_ratings import rating_split
 from bayes_transfer.datasets.split import TransferSplit
-from bayes_transfer.estimators.ratings import Pairs, Ratings
-from bayes_transfer.estimators.ratings.factorisation import FactorisationModel, Terms
+from bayes_transfer.estimators.base import SourceCode
+from bayes_transfer.estimators.frames import Rows
+from bayes_transfer.estimators.ratings.encoding import Apart, Ratings
+from bayes_transfer.estimators.ratings.factorisation import FactorisationModel
+from bayes_transfer.estimators.ratings.guard import wrong_ids
 from bayes_transfer.estimators.ratings.members import (
     Values,
     by_chain,
     main_scales,
-    members_of,
     per_domain,
     standard_normals,
 )
 from bayes_transfer.estimators.ratings.start import rough_fit
 from bayes_transfer.inference.structure import Exchangeable, Structure
+
+
+def rating_parts(
+    user: np.ndarray, item: np.ndarray, domain: np.ndarray, item_domain: np.ndarray, n_factors: int
+) -> tuple[Any, ...]:
+    """Declare the priors, and return each rating's d, m[d], biases, u·v, σ[d] and w[i]."""
+    i, j = pm.Data("user_index", user), pm.Data("item_index", item)
+    d, home = pm.Data("domain_index", domain), pm.Data("item_domain", item_domain)
+
+    # Non-centred, because most users and items have few ratings.
+    s = pm.HalfNormal("s", pm.Data("s_scale", 0.7 / np.sqrt(max(n_factors, 1))), dims="factor")
+    mu_u = pm.Normal("mu_u", 0, 0.3, dims="factor")
+    mu_v = pm.Normal("mu_v", 0, 1, dims=("domain", "factor"))
+    u = mu_u + s * pm.Normal("z_u", 0, 1, dims=("user", "factor"))
+    v = mu_v[home] + pm.Normal("z_v", 0, 1, dims=("item", "factor"))
+
+    m = pm.Normal("m", 0, 1, dims="domain")
+    a = pm.HalfNormal("tau_a", 0.5) * pm.Normal("z_a", 0, 1, dims="user")
+    b = pm.HalfNormal("tau_b", 0.5) * pm.Normal("z_b", 0, 1, dims="item")
+
+    sigma = pm.LogNormal("sigma", -0.5, 0.5, dims="domain")
+    nu = pm.math.exp(pm.Uniform("log_nu", 0, np.log(100)))
+    w = pm.Gamma("w", nu, nu, dims="user")
+    return d, m[d], a[i] + b[j], gathered_dot(u, v, i, j), sigma[d], w[i]
 
 
 def shared_pmf(
@@ -60,27 +88,9 @@ def shared_pmf(
     """Build the model of standardised ratings. `user[n]` is a position in `users`, and so on."""
     coords = {"user": users, "item": items, "domain": domains, "factor": range(n_factors)}
     with pm.Model(coords=coords) as model:
-        i, j = pm.Data("user_index", user), pm.Data("item_index", item)
-        d, home = pm.Data("domain_index", domain), pm.Data("item_domain", item_domain)
-        s_scale = pm.Data("s_scale", 0.7 / np.sqrt(max(n_factors, 1)))
-
-        # Non-centred, because most users and items have few ratings.
-        s = pm.HalfNormal("s", s_scale, dims="factor")
-        mu_u = pm.Normal("mu_u", 0, 0.3, dims="factor")
-        mu_v = pm.Normal("mu_v", 0, 1, dims=("domain", "factor"))
-        u = mu_u + s * pm.Normal("z_u", 0, 1, dims=("user", "factor"))
-        v = mu_v[home] + pm.Normal("z_v", 0, 1, dims=("item", "factor"))
-
-        m = pm.Normal("m", 0, 1, dims="domain")
-        a = pm.HalfNormal("tau_a", 0.5) * pm.Normal("z_a", 0, 1, dims="user")
-        b = pm.HalfNormal("tau_b", 0.5) * pm.Normal("z_b", 0, 1, dims="item")
-
-        sigma = pm.LogNormal("sigma", -0.5, 0.5, dims="domain")
-        nu = pm.math.exp(pm.Uniform("log_nu", 0, np.log(100)))
-        w = pm.Gamma("w", nu, nu, dims="user")
-
-        mean = m[d] + a[i] + b[j] + gathered_dot(u, v, i, j)
-        pm.Normal("r", mean, sigma[d] / pm.math.sqrt(w[i]), observed=pm.Data("rating", rating))
+        _, m, biases, taste, sigma, w = rating_parts(user, item, domain, item_domain, n_factors)
+        r = pm.Data("rating", rating)
+        pm.Normal("r", m + biases + taste, sigma / pm.math.sqrt(w), observed=r)
     return model
 
 
@@ -127,7 +137,15 @@ def simulate(
 
 
 class SharedPMF(FactorisationModel):
-    """Predict a domain's ratings from few of its own, and many from elsewhere."""
+    """Predict a domain's ratings from few of its own, and many from elsewhere.
+
+    Parameters
+    ----------
+    check_ids
+        Whether to unlink shared ids where the target's held-out ratings show them to be wrong.
+    """
+
+    check_ids: bool = True
 
     model_function = staticmethod(shared_pmf)
     simulate = staticmethod(simulate)
@@ -142,6 +160,15 @@ class SharedPMF(FactorisationModel):
         v = per_domain(mu_v, pairs.homes(self._item_domain)) + standard_normals(z_v, pairs.item)
         return np.hstack([u[0], v[0]]).astype(float)
 
+    def model_code(self) -> str:
+        """The source of the functions that build the PyMC model."""
+        return SourceCode(f"{inspect.getsource(rating_parts)}\n\n{super().model_code()}")
+
+    def _encode(self, rows: Rows) -> Ratings:
+        data = super()._encode(rows)
+        apart = wrong_ids(self, data, self._target) if self.check_ids else Apart()
+        return self._encode_with(rows, apart) if any(apart) else data
+
     def _build(self, data: Ratings) -> pm.Model:
         return shared_pmf(*data.columns, data.item_domain, **data.labels, n_factors=self.n_factors)
 
@@ -149,22 +176,11 @@ class SharedPMF(FactorisationModel):
         watched = data.watched(self._target)
 
         def identified(p: Values) -> Values:
-            """Predictions, and scales. The data cannot tell τ_b from μ_u, which gives items a
-            bias too, nor the weakest factors from noise, so those are judged in sums."""
-            return {
-                "sigma": p["sigma"][:, np.unique(watched.domain)],
-                **{name: p[name] for name in ("log_nu", "tau_a")},
-                "item_sd": np.hypot(p["tau_b"], np.linalg.norm(p["mu_u"], axis=1)),
-                **main_scales(p["s"]),
-                "mean_rating": self._moments(p, watched, data.item_domain)[0],
-            }
+            # As μ_u does for items, μ_v gives users a bias too, which the data cannot tell from a.
+            on_average = np.linalg.norm(p["s"] * p["mu_v"][:, watched.domain].mean(axis=1), axis=1)
+            scales = {"user_sd": np.hypot(p["tau_a"], on_average), **main_scales(p["s"])}
+            return scales | self._identified(p, watched, data.item_domain)
 
         factors = Exchangeable("factor", "z_u", signed=("mu_u", "mu_v", "z_u", "z_v"))
         start = partial(rough_fit, data, self.n_factors)
         return Structure((factors,), by_chain(identified), start, roles=ROLES)
-
-    def _terms(self, p: Values, pairs: Pairs, item_domain: np.ndarray, seed: Any) -> Terms:
-        s, tau_a, tau_b = p["s"][:, None], p["tau_a"][:, None], p["tau_b"][:, None]
-        z_u, z_a, z_v, z_b = members_of(p, pairs, seed)
-        u, v = p["mu_u"][:, None] + s * z_u, per_domain(p["mu_v"], pairs.homes(item_domain)) + z_v
-        return Terms(tau_a * z_a, tau_b * z_b, u, v, tau_a, tau_b, s)

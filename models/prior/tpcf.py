@@ -28,14 +28,11 @@ import pymc as pm
 import xarray as xr
 from scipy.special import expit
 
-from bayes_transfer.blocks.gathered_dot import gathered_dot
 from bayes_transfer.datasets.simulated_ratings import rating_split
 from bayes_transfer.datasets.split import TransferSplit
-from bayes_transfer.estimators.ratings import Pairs, Ratings
-from bayes_transfer.estimators.ratings.factorisation import Terms
+from bayes_transfer.estimators.ratings import Ratings
 from bayes_transfer.estimators.ratings.feedback import FeedbackModel
 from bayes_transfer.estimators.ratings.kinds import BINARY, IMPLICIT, RATINGS
-from bayes_transfer.estimators.ratings.members import Values
 from bayes_transfer.inference.structure import Structure
 from bayes_transfer.models.prior import shared_pmf
 
@@ -57,29 +54,16 @@ def tpcf(
     """Build the model of standardised ratings, 0s and 1s. `feedback` and `power` are by domain."""
     coords = {"user": users, "item": items, "domain": domains, "factor": range(n_factors)}
     with pm.Model(coords=coords) as model:
-        i, j = pm.Data("user_index", user), pm.Data("item_index", item)
-        d, home = pm.Data("domain_index", domain), pm.Data("item_domain", item_domain)
+        d, m, biases, taste, sigma, w = shared_pmf.rating_parts(
+            user, item, domain, item_domain, n_factors
+        )
         r, power = pm.Data("rating", rating), pm.Data("power", power)
         is_binary = pm.Data("is_binary", (feedback != RATINGS).astype(int))
         has_biases = pm.Data("has_biases", (feedback != IMPLICIT).astype(float))
 
-        s = pm.HalfNormal("s", pm.Data("s_scale", 0.7 / np.sqrt(max(n_factors, 1))), dims="factor")
-        mu_u = pm.Normal("mu_u", 0, 0.3, dims="factor")
-        mu_v = pm.Normal("mu_v", 0, 1, dims=("domain", "factor"))
-        u = mu_u + s * pm.Normal("z_u", 0, 1, dims=("user", "factor"))
-        v = mu_v[home] + pm.Normal("z_v", 0, 1, dims=("item", "factor"))
-
-        m = pm.Normal("m", 0, 1, dims="domain")
-        a = pm.HalfNormal("tau_a", 0.5) * pm.Normal("z_a", 0, 1, dims="user")
-        b = pm.HalfNormal("tau_b", 0.5) * pm.Normal("z_b", 0, 1, dims="item")
-
-        sigma = pm.LogNormal("sigma", -0.5, 0.5, dims="domain")
-        nu = pm.math.exp(pm.Uniform("log_nu", 0, np.log(100)))
-        w = pm.Gamma("w", nu, nu, dims="user")
-
-        f = m[d] + has_biases[d] * (a[i] + b[j]) + gathered_dot(u, v, i, j)
-        normal = pm.logp(pm.Normal.dist(f, sigma[d] / pm.math.sqrt(w[i])), r)
-        bernoulli = -pm.math.log1pexp((1 - 2 * r) * f / sigma[d])
+        f = m + has_biases[d] * biases + taste
+        normal = pm.logp(pm.Normal.dist(f, sigma / pm.math.sqrt(w)), r)
+        bernoulli = -pm.math.log1pexp((1 - 2 * r) * f / sigma)
         pm.Potential("r", power[d] * pm.math.switch(is_binary[d], bernoulli, normal))
     return model
 
@@ -157,8 +141,3 @@ class TPCF(shared_pmf.SharedPMF, FeedbackModel):
             return found.assign(signal=found.get("total_s", found["item_sd"]) / found["sigma"])
 
         return replace(structure, identified=identified, roles=ROLES)
-
-    def _terms(self, p: Values, pairs: Pairs, item_domain: np.ndarray, seed: Any) -> Terms:
-        a, b, u, v, a_sd, b_sd, u_sd = super()._terms(p, pairs, item_domain, seed)
-        kept = self._kinds_of(pairs.domain) != IMPLICIT
-        return Terms(a * kept, b * kept, u, v, a_sd * kept, b_sd * kept, u_sd)

@@ -22,7 +22,7 @@ model. ICML.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -38,7 +38,7 @@ from bayes_transfer.estimators import plots
 from bayes_transfer.estimators.ratings import Pairs, Ratings
 from bayes_transfer.estimators.ratings.levels import LevelModel, dirichlet
 from bayes_transfer.estimators.ratings.members import Values, by_chain
-from bayes_transfer.inference.checks import require_count, require_positive
+from bayes_transfer.inference.checks import Between, Positive
 from bayes_transfer.inference.structure import Exchangeable, Structure
 
 MAX_CLUSTERS = 200
@@ -75,8 +75,7 @@ def rating_patterns(
         theta = pm.Dirichlet("theta", alpha * np.ones(K), dims=("user", "user_cluster"))
         psi = pm.Dirichlet("psi", alpha * np.ones(L), dims=("item", "item_cluster"))
         B = pm.Dirichlet("codebook", base, dims=("item_cluster", "user_cluster", "level"))
-        mine = theta[pm.Data("rater_user", i)]
-        chances = _through(mine, B)
+        weights, codebook = theta[pm.Data("rater_user", i)], B.transpose(1, 2, 0)
 
         if n_specific:
             model.add_coords({"own_cluster": range(n_specific), "part": ["common", "own"]})
@@ -84,21 +83,17 @@ def rating_patterns(
             flat, dims = alpha * np.ones(n_specific), ("domain", "user_cluster", "level")
             own_psi = pm.Dirichlet("own_psi", flat, dims=("item", "own_cluster"))
             own_B = pm.Dirichlet("own_codebook", base, dims=("own_cluster", *dims))
-            # A row has weights for every domain's codebook, and only its own are not 0.
-            is_in = pm.Data("rater_is_in", np.eye(len(domains))[d])
-            there = pt.join_dims((is_in * s[:, 1])[:, :, None] * mine[:, None], 1, 2)
-            own = _through(there, pt.join_dims(own_B, 1, 2))
-            chances = pt.concatenate([_through(is_in @ s[:, :1] * mine, B), own], axis=1)
+            common, own = s[:, 0, None, None, None], s[:, 1, None, None, None]
+            codebook = pt.concatenate([common * codebook, own * own_B.transpose(1, 2, 3, 0)], 3)
             psi = pt.concatenate([psi, own_psi], axis=1)
+            # A rater has weights for every domain's codebook, and only their own are not 0.
+            is_in = pm.Data("rater_is_in", np.eye(len(domains))[d].repeat(K, axis=1))
+            weights = is_in * (weights @ pm.Data("copies", np.tile(np.eye(K), len(domains))))
+            codebook = pt.join_dims(codebook, 0, 2)
 
+        chances = (weights @ pt.join_dims(codebook, 1, 2)).reshape((-1, L + n_specific))
         pm.Potential("r", admixture(chances, psi.T, counts))
     return model
-
-
-def _through(weights: Any, codebook: Any) -> Any:
-    """Σ_k weights[n, k] codebook[l, k, r], with the rows (n, r) and the columns l."""
-    flat = pt.join_dims(codebook.transpose(1, 2, 0), 1, 2)
-    return (weights @ flat).reshape((-1, codebook.shape[0]))
 
 
 def simulate(
@@ -148,11 +143,11 @@ class RatingPatternModel(LevelModel):
         The prior counts in each of a user's or an item's clusters, and in a block's average level.
     """
 
-    n_user_clusters: int = 10
-    n_item_clusters: int = 5
-    n_specific: int = 0
-    alpha: float = 0.3
-    eta: float = 0.5
+    n_user_clusters: Annotated[int, Between(2, MAX_CLUSTERS)] = 10
+    n_item_clusters: Annotated[int, Between(2, MAX_CLUSTERS)] = 5
+    n_specific: Annotated[int, Between(0, MAX_CLUSTERS)] = 0
+    alpha: Positive = 0.3
+    eta: Positive = 0.5
 
     model_function = staticmethod(rating_patterns)
     simulate = staticmethod(simulate)
@@ -166,11 +161,6 @@ class RatingPatternModel(LevelModel):
         return means.rename_axis(index="user cluster", columns="item cluster")
 
     def _build(self, data: Ratings) -> pm.Model:
-        require_count(self.n_user_clusters, "n_user_clusters", 2, MAX_CLUSTERS)
-        require_count(self.n_item_clusters, "n_item_clusters", 2, MAX_CLUSTERS)
-        require_count(self.n_specific, "n_specific", 0, MAX_CLUSTERS)
-        require_positive(self.alpha, "alpha")
-        require_positive(self.eta, "eta")
         self._forbid_priors({"theta", "psi", "own_psi"}, "Set alpha instead.")
         return rating_patterns(
             *data.columns,

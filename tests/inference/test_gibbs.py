@@ -8,7 +8,7 @@ from scipy import stats
 
 import bayes_transfer as bt
 from bayes_transfer.inference import gibbs
-from bayes_transfer.inference.gibbs import sampler
+from bayes_transfer.inference.gibbs import chain, sampler
 from bayes_transfer.inference.gibbs.chain import Workspace
 from bayes_transfer.inference.gibbs.logistic import polya_gamma
 from bayes_transfer.inference.gibbs.members import draw_members, fill_normals
@@ -74,6 +74,9 @@ def test_it_agrees_with_nuts_under_replaced_priors(monkeypatch):
         "tau_b": pm.Uniform.dist(0.1, 0.6),
         "sigma": pm.InverseGamma.dist(6, 4),
     }
+    # These few members get the steps that are meant for many; the other tests' get slices.
+    monkeypatch.setattr(chain, "_FEW_MEMBERS", 0)
+    monkeypatch.setattr(chain, "_REACH", 3.0)
     assert_agrees_with_nuts(with_priors(small_model(), priors), STRUCTURE, monkeypatch)
 
 
@@ -123,15 +126,17 @@ def test_a_half_sweep_matches_dense_algebra(n_factors):
     users.weight[:] = start["w"]
     own, other = Workspace(items, problem.item_cells), Workspace(users, problem.user_cells)
     rng.standard_normal(dtype=np.float32, out=own.normals)
-    u, v = ((side.mean[:, side.group] + side.deviation).T for side in (users, items))
+    u, v = (
+        (side.mean[:, side.groups.repeat(np.diff(side.runs).astype(int))] + side.deviation).T
+        for side in (users, items)
+    )
     before = items.deviation.astype(float)
 
-    fill_table(items, own.table, False)
-    fill_table(users, other.table, True)
-    tables, sums = (own.table, other.table), (own.slope, own.curvature)
-    passes_for(own.table.shape[1])[0](
-        own.cells, *tables, items.weight, users.weight, domains, *sums
-    )
+    fill_table(items, own.table)
+    fill_table(users, other.table)
+    sums = own.slope, own.curvature
+    own.slope[:] = own.curvature[:] = 7
+    passes_for(own.table.shape[1])[0](own.cells, own.table, other.table, domains, *sums)
     draw_members(items, *sums, own.normals, own.give, RELAXATION)
 
     names = ("user_index", "item_index", "domain_index", "rating")
@@ -146,11 +151,14 @@ def test_a_half_sweep_matches_dense_algebra(n_factors):
         noise = np.linalg.solve(np.linalg.cholesky(precision).T, own.normals[:, item])
         step = (1 - RELAXATION) * to_mean + np.sqrt(1 - RELAXATION**2) * noise
         np.testing.assert_allclose(items.deviation[:, item], before[:, item] + step, atol=2e-3)
-        np.testing.assert_allclose(
-            own.slope[:, item], weighted @ (error - design @ step), atol=0.05
-        )
         covariance = np.linalg.inv(precision)[0]
-        np.testing.assert_allclose(own.give[:, item], covariance / covariance[0], atol=2e-3)
+        give = covariance / covariance[0]
+        np.testing.assert_allclose(own.give[:, item], give, atol=2e-3)
+        slope = weighted @ (error - design @ step)
+        slope[0] += give[1:] @ (slope - (before[:, item] + step) / items.scale**2)[1:]
+        np.testing.assert_allclose(own.slope[:, item], slope, atol=0.05)
+        bend = 1 / covariance[0] - items.scale[0] ** -2
+        np.testing.assert_allclose(own.curvature[0, 0, item], bend, rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -209,6 +217,12 @@ def test_kept_draws_stay_evenly_spaced_in_fixed_room():
     for first in range(1, 41, 8):
         kept.extend({"x": np.arange(first, first + 8)[None]}, 8)
     assert kept.draws()["x"].tolist() == [[8, 16, 24, 32, 40]]
+
+
+def test_a_large_model_keeps_a_bounded_number_of_values(monkeypatch):
+    monkeypatch.setattr(sampler, "_MOST_NUMBERS_KEPT", 2000)
+    kept = run(small_model(), 200).posterior
+    assert 1000 < sum(each[0].size for each in kept.values()) <= 2000
 
 
 def test_every_sweep_is_judged_though_few_are_kept(monkeypatch):

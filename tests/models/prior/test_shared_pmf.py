@@ -96,7 +96,44 @@ def test_intervals_cover():
 @pytest.mark.parametrize("seed", range(2))
 def test_unrelated_tastes_are_not_worth_borrowing(seed):
     split = simulate(relatedness=0, random_state=seed, n_users=60, n_items=15, n_target=8)
-    assert fit(split).transfer_report().verdict == "do not borrow"
+    assert fit(split, check_ids=bool(seed)).transfer_report().verdict == "do not borrow"
+
+
+def test_wrong_ids_are_unlinked_and_then_do_no_harm(tmp_path):
+    split = simulate(relatedness=0, random_state=0, n_users=60, n_items=15, n_target=8)
+    model, trusting = fit(split), fit(split, check_ids=False)
+    np.testing.assert_array_equal(
+        model.predict(split.X_test), fit(split, shared_users=False).predict(split.X_test)
+    )
+    gains = np.subtract(
+        *(each.log_density(split.X_test, split.y_test) for each in (model, trusting))
+    )
+    assert gains.mean() > 2 * stats.sem(gains)
+    assert "user ids of ['target'] do not match" in str(model.diagnostics())
+    assert "do not match" not in str(with_shared_users()[1].diagnostics())
+    assert model.transfer_report().borrowed_rows == 0
+    model.save(tmp_path / "model.bt")
+    np.testing.assert_array_equal(
+        bt.load(tmp_path / "model.bt").predict(split.X), model.predict(split.X)
+    )
+
+
+def test_a_reversed_source_is_never_worse_than_strangers():
+    split, _ = with_shared_users()
+    split = replace(split, y=split.y.where(split.X["domain"] == "target", -split.y))
+    ours, apart = (
+        fit(split, shared_users=each).log_density(split.X_test, split.y_test)
+        for each in (True, False)
+    )
+    assert (ours - apart).mean() > 0
+
+
+def test_a_large_report_refits_whole_users_nearest_the_target(monkeypatch):
+    split, whole = without_overlap()
+    monkeypatch.setattr(bt.SharedPMF, "_most_unlinked", 600)
+    report = fit(split, inference=bt.Gibbs(4)).transfer_report()
+    assert "use 1,000 of the 2,800 ratings" in " ".join(report.notes)
+    assert abs(report.gain - whole.transfer_report().gain) < 3 * report.gain_se
 
 
 def test_the_source_with_the_right_users_ranks_first():
@@ -104,7 +141,9 @@ def test_the_source_with_the_right_users_ranks_first():
     X = split.X.copy()
     X.loc[X["domain"] == "source 1", "user"] = (X["user"] + 1) % 50
     X.loc[X["domain"] == "source 3", "user"] += 50
-    relevance = fit(split, X=X).transfer_report().sources["relevance"]
+    model = fit(split, X=X)
+    assert model._users.apart == (0,)
+    relevance = model.transfer_report().sources["relevance"]
     assert relevance.index.tolist() == ["source 2", "source 3", "source 1"]
     assert relevance["source 2"] > 0.95
     assert relevance["source 3"] == 0.5 > relevance["source 1"]

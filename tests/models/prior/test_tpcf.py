@@ -60,6 +60,12 @@ def test_likes_are_predicted_as_calibrated_probabilities():
     assert set(model.predict_interval(split.X_test[:20]).round(6).ravel()) == {0, 1}
 
 
+def test_every_new_domain_is_predicted_alike():
+    asked = pd.DataFrame({"domain": ["here", "there"], "user": 0, "item": 0})
+    here, there = fit(new_domains="allow").predict(asked)
+    assert here == there
+
+
 def test_clicks_are_recalled_better_than_by_popularity():
     split, model = of_clicks()
     found = model.recall(split.X_test, n=5)
