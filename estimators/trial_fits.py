@@ -9,7 +9,8 @@ from bayes_transfer.inference import cvb
 from bayes_transfer.inference.priors import with_priors
 from bayes_transfer.inference.settings import CVB
 
-_ROUGH = CVB(tolerance=0.01, draws=1)
+# Held-out scores settle long before the last tokens do.
+ROUGH = CVB(tolerance=0.01, draws=1)
 
 
 class TrialFits(TransferEstimator):
@@ -21,5 +22,5 @@ class TrialFits(TransferEstimator):
         # Priors that another engine took may be of a form that cvb refuses.
         given = self.priors if self.priors and self._diagnostics.engine == "cvb" else {}
         model = with_priors(model, {name: given[name] for name in given if name in model})
-        fit = cvb.run(model, _ROUGH, self._structure(data), self._rng(), progress=False)
+        fit = cvb.run(model, ROUGH, self._structure(data), self._rng(), progress=False)
         return cvb.means(fit.groups["variational"])

@@ -1,1 +1,1 @@
-"""From tables of word counts by class to probabilities and verdicts. No estimator is known here."""
+"""From tables of word counts by class to probabilities and verdicts, for any text classifier."""

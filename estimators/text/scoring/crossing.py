@@ -5,8 +5,8 @@ import pymc as pm
 from scipy import sparse
 
 from bayes_transfer.blocks.admixture import admixture
+from bayes_transfer.estimators.trial_fits import ROUGH
 from bayes_transfer.inference import cvb
-from bayes_transfer.inference.settings import CVB
 from bayes_transfer.inference.structure import Structure
 
 # Few topics that stand for classes want flatter priors than many free ones.
@@ -23,5 +23,5 @@ def crossed(table: np.ndarray, counts: sparse.csr_matrix) -> np.ndarray:
         pm.Potential("labelled_words", admixture(np.eye(n_classes), phi, table.T))
     centre = Structure(start=lambda _: {"phi": table.T + 1, "theta": np.ones(n_classes)})
     # Every variable has a start, so the seed decides only the draw, which is not used.
-    fit = cvb.run(model, CVB(draws=1), centre, np.random.default_rng(0), progress=False)
+    fit = cvb.run(model, ROUGH, centre, np.random.default_rng(0), progress=False)
     return (fit.groups["variational"]["phi"].to_numpy().T - ETA).clip(min=0)
