@@ -12,12 +12,22 @@ import numpy as np
 from scipy import sparse
 
 from bayes_transfer.blocks.kernels import kernel
-from bayes_transfer.blocks.lanes import add_scaled, load, multiply, store, total, zeros_like
+from bayes_transfer.blocks.lanes import (
+    add_scaled,
+    load,
+    multiply,
+    prefetch,
+    store,
+    total,
+    zeros_like,
+)
 
 # Each chunk of rows adds into a copy of phi's gradient of its own. Their number depends on the
 # data alone, so that sums run in the same order on any number of cores.
 _CELLS_PER_CHUNK_AND_COLUMN = 20
 _MAX_CHUNKS = 16
+# A word's rows of the tables are asked for this many cells before they are needed.
+_AHEAD = np.uint64(8)
 
 type Mapper = Callable[..., Iterable[Any]]
 
@@ -32,12 +42,29 @@ class Passes:
         self, counts: sparse.csr_matrix, n_topics: int, with_phi: bool = True, width: int = 0
     ) -> None:
         self.counts, self.n_terms = counts, n_topics
+        self._theta_shape = (counts.shape[0], width or n_topics)
+        self._phi_shape = (counts.shape[1] * with_phi, n_topics)
         affordable = counts.nnz // (_CELLS_PER_CHUNK_AND_COLUMN * counts.shape[1])
         self._n_chunks = min(1 << max(affordable, 2).bit_length() - 1, _MAX_CHUNKS)
-        self.for_theta = np.zeros((counts.shape[0], width or n_topics), np.float32)
-        n_copies = min(self._n_chunks, numba.config.NUMBA_NUM_THREADS + 1)
-        self._copies = np.zeros((n_copies, counts.shape[1] * with_phi, n_topics), np.float32)
-        self.for_phi = self._copies[0]
+
+    @functools.cached_property
+    def for_theta(self) -> np.ndarray:
+        return np.zeros(self._theta_shape, np.float32)
+
+    @functools.cached_property
+    def for_phi(self) -> np.ndarray:
+        return np.zeros(self._phi_shape, np.float32)
+
+    @functools.cached_property
+    def _spares(self) -> np.ndarray:
+        """A copy of `for_phi` for each further chunk that is worked on at the same time."""
+        n_copies = min(self._n_chunks - 1, numba.config.NUMBA_NUM_THREADS)
+        return np.zeros((n_copies, *self._phi_shape), np.float32)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy shares the counts, and makes arrays of its own to work in when it needs them."""
+        working = ("for_theta", "for_phi", "_spares")
+        return {name: value for name, value in vars(self).items() if name not in working}
 
     def run(
         self,
@@ -51,23 +78,24 @@ class Passes:
 
         With `squared`, each token adds the square of its gradient instead.
         """
-        theta, phi = (np.ascontiguousarray(each, dtype=np.float32) for each in (theta, phi))
+        theta, phi = (np.require(each, np.float32, ["C", "A"]) for each in (theta, phi))
         one_pass, starts = self._kernel_for(phi, squared), self.counts.indptr
         matrix = (starts, self.counts.indices, self.counts.data.astype(np.float32, copy=False))
         work = np.cumsum(starts[rows + 1] - starts[rows])
         shares = np.arange(1, self._n_chunks) / self._n_chunks
         chunks = np.split(rows, np.searchsorted(work, shares * work.max(initial=0)))
+        for_theta, copies = self.for_theta, [self.for_phi, *self._spares]
 
         def one_chunk(chunk: np.ndarray, for_phi: np.ndarray) -> None:
             for_phi.fill(0)
-            one_pass(theta, phi, chunk, *matrix, self.for_theta, for_phi)
+            one_pass(theta, phi, chunk, *matrix, for_theta, for_phi)
 
         # The first copy holds the sum, and the others are used again by each wave of threads.
         at_once = min(self._n_chunks, numba.config.NUMBA_NUM_THREADS)
         for first in range(0, self._n_chunks, at_once):
-            done = list(mapper(one_chunk, chunks[first:][:at_once], self._copies[first > 0 :]))
-            for part in self._copies[1 : len(done) + (first > 0)]:
-                self.for_phi += part
+            done = list(mapper(one_chunk, chunks[first:][:at_once], copies[first > 0 :]))
+            for part in copies[1 : len(done) + (first > 0)]:
+                copies[0] += part
 
     def _kernel_for(self, phi: np.ndarray, squared: bool) -> Callable[..., None]:
         return _kernel(phi.shape[1], squared)
@@ -105,13 +133,15 @@ def _kernel(n_topics: int, squared: bool) -> Callable[..., None]:
         for_theta: Any,
         for_phi: Any,
     ) -> None:
+        last = np.uint64(len(columns) - 1)
         for row in rows:
             weights = load(theta, row, n_topics)
             factor = multiply(weights, weights) if squared else weights
             gradient = zeros_like(weights)
             # Unsigned indices spare the check for negative ones.
             for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-                word = columns[cell]
+                word, coming = columns[cell], columns[min(cell + _AHEAD, last)]
+                prefetch(phi, coming, n_topics)
                 topics = load(phi, word, n_topics)
                 probability = total(multiply(weights, topics))
                 if squared:
@@ -119,6 +149,7 @@ def _kernel(n_topics: int, squared: bool) -> Callable[..., None]:
                 ratio = counts[cell] / probability
                 gradient = add_scaled(gradient, topics, ratio)
                 if len(for_phi):
+                    prefetch(for_phi, coming, n_topics)
                     store(for_phi, word, add_scaled(load(for_phi, word, n_topics), factor, ratio))
             store(for_theta, row, gradient)
 

@@ -44,6 +44,21 @@ def load(typing: Any, matrix: Any, index: Any, length: Any) -> Any:
     return row(matrix, index, length), generate
 
 
+@intrinsic(prefer_literal=True)
+def prefetch(typing: Any, matrix: Any, index: Any, length: Any) -> Any:
+    """Ask for `matrix[index]` to be brought into the cache, without waiting for it."""
+    row, i32, pointer = Row(length.literal_value), cgutils.int32_t, cgutils.voidptr_t
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [pointer, i32, i32, i32])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for place in _addresses(context, builder, signature, args, row):
+            # For reading, into every level of the cache, as data.
+            builder.call(fetch, [builder.bitcast(place, pointer), i32(0), i32(3), i32(1)])
+
+    return types.void(matrix, index, length), generate
+
+
 @intrinsic
 def store(typing: Any, matrix: Any, index: Any, row: Any) -> Any:
     """`matrix[index] = row`."""
