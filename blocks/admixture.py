@@ -59,7 +59,8 @@ def csr_inputs(counts: Any, group: Any = None) -> list[Any]:
         counts.data.astype(np.float64, copy=False),
         np.array(counts.shape[1], dtype=np.int64),
     )
-    return [pytensor.shared(each, borrow=True) for each in arrays]
+    # PyTensor refuses unaligned arrays, such as those that came from another process.
+    return [pytensor.shared(np.require(each, requirements="A"), borrow=True) for each in arrays]
 
 
 @kernel

@@ -16,7 +16,7 @@ from bayes_transfer.blocks.fused import FusedOp
 from bayes_transfer.blocks.kernels import kernel
 
 # The float32 kernel gives no tokens to a path with less than this probability.
-_NEGLIGIBLE = 1e-4
+NEGLIGIBLE = 1e-4
 _LANES = 16
 
 
@@ -106,14 +106,18 @@ class PathAdmixture(FusedOp):
     kernel, n_varying = _value_and_gradients, 2
 
 
+def require_paths(paths: np.ndarray, n_nodes: int) -> None:
+    if not 0 <= paths.min() <= paths.max() < n_nodes:
+        raise ValueError(f"paths must hold positions among phi's {n_nodes} nodes.")
+
+
 class PathPasses(Passes):
     """`Passes` for a path admixture, whose theta has the paths' weights after the levels'."""
 
     def __init__(
         self, counts: sparse.csr_matrix, n_nodes: int, with_phi: bool, paths: np.ndarray
     ) -> None:
-        if not 0 <= paths.min() <= paths.max() < n_nodes:
-            raise ValueError(f"paths must hold positions among phi's {n_nodes} nodes.")
+        require_paths(paths, n_nodes)
         super().__init__(counts, n_nodes, with_phi, width=sum(paths.shape))
         self._paths, self.n_terms = paths, paths.size
         self._padded = np.pad(paths, [(0, -len(paths) % _LANES), (0, 0)]).T.ravel()
@@ -160,7 +164,7 @@ def _kernel(n_levels: int) -> Callable[..., None]:
                 share = scores[path] / total
                 slope = share / both[row, n_levels + path] if share else share
                 for_both[row, n_levels + path] = slope * slope if squared else slope
-                if share < _NEGLIGIBLE:
+                if share < NEGLIGIBLE:
                     continue
                 for cell in cells:
                     word, probability = np.uint64(columns[cell]), np.float32(0)

@@ -55,6 +55,7 @@ class CVB(Settings):
 
     It stops once a sweep reassigns less than the share `tolerance` of the tokens. With
     `batch_size`, topics move after every so many rows. By default large models keep fewer `draws`.
+    With `backend="jax"`, JAX makes the passes over the tokens, on a GPU if it finds one.
     """
 
     name: ClassVar[str] = "cvb"
@@ -62,6 +63,7 @@ class CVB(Settings):
     tolerance: Probability = 0.002
     batch_size: Count | None = None
     draws: Count | None = None
+    backend: Backend = "numba"
 
 
 @dataclass(frozen=True)

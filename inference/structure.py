@@ -1,7 +1,8 @@
 """What an engine needs to know about a model and cannot read from its graph."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -33,6 +34,27 @@ class Exchangeable:
 
 
 @dataclass(frozen=True)
+class Partition:
+    """A model's rows in shards on Dask's workers. Its likelihood must be a sum over them.
+
+    Attributes
+    ----------
+    build
+        From a shard's data to the `pm.Model` of its rows alone.
+    parts, n_rows, n_cells
+        Each shard's data as a `dask.delayed` value, and its numbers of rows and nonzero counts.
+    empty
+        Data of one row that has no counts.
+    """
+
+    build: Callable[[Any], Any]
+    parts: Sequence[Any]
+    n_rows: Sequence[int]
+    n_cells: Sequence[int]
+    empty: Any
+
+
+@dataclass(frozen=True)
 class Structure:
     """The optional record beside a `pm.Model`.
 
@@ -51,6 +73,8 @@ class Structure:
         From draws to a sentence saying that a truncation binds and what to change, or None.
     mergeable
         A dim of topics that cvb may merge, to switch off those that the data do not need.
+    partition
+        Where cvb finds the rows, if the model that it is given only stands for them.
     roles
         The part that each variable plays in an engine's updates, by variable name.
     minibatches
@@ -66,3 +90,4 @@ class Structure:
     mergeable: str | None = None
     roles: Mapping[str, str] = field(default_factory=dict)
     minibatches: Callable[[np.random.Generator], Iterator[Mapping[str, np.ndarray]]] | None = None
+    partition: Partition | None = None

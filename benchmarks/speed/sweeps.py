@@ -57,7 +57,7 @@ def comparisons(names: Sequence[str] = ()) -> list[Comparison]:
         counts, n_topics = like_lda(sweeper, n_words)
         plain = lda(counts, range(counts.shape[1]), n_topics, alpha=0.3, eta=0.1)
         ours = milliseconds(sweeper)
-        theirs = milliseconds(Sweeper(plain, map, {}, np.random.default_rng(0), {}))
+        theirs = milliseconds(Sweeper(plain, {}, np.random.default_rng(0)))
         peer = f"LDA, {n_topics} topics, {counts.nnz:,} nonzeros"
         rows.append(Comparison(name, peer, "ms a sweep", ours, theirs, theirs / ours, goal=0.5))
     return rows
@@ -78,7 +78,7 @@ def sweepers(counts: sparse.csr_matrix, names: Sequence[str]) -> Iterator[tuple[
             data = (counts, y, split.X[split.domain].to_numpy()[rows])
         estimator, encoded = kind(**options, random_state=0)._encoded_copy(*data)
         model, start = estimator._model_for(encoded), estimator._structure(encoded).start
-        sweeper = Sweeper(model, map, start(rng) if start else {}, rng, {})
+        sweeper = Sweeper(model, start(rng) if start else {}, rng)
         yield name, sweeper, len(model.coords.get("word") or ())
 
 

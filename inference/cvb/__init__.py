@@ -16,8 +16,9 @@ import pymc as pm
 from bayes_transfer.blocks.admixture_passes import Mapper
 from bayes_transfer.inference.cvb.graph import Arrays
 from bayes_transfer.inference.cvb.merges import Merger
-from bayes_transfer.inference.cvb.posterior import draw, mean_of, means, parameters, parameters_of
+from bayes_transfer.inference.cvb.posterior import as_group, draw, mean_of, means, parameters
 from bayes_transfer.inference.cvb.sweeps import REFRESH_EVERY, Sweeper
+from bayes_transfer.inference.cvb.teams import InProcess, OnWorkers, Team
 from bayes_transfer.inference.draws import Draws
 from bayes_transfer.inference.progress import progress_bar
 from bayes_transfer.inference.settings import CVB
@@ -33,17 +34,12 @@ def run(
 ) -> Draws:
     """Fit the model. The "variational" group holds the parameters of each variable's posterior."""
     with _threads() as mapper, progress_bar("cvb", settings.sweeps, progress) as report:
-        start = structure.start(rng) if structure.start else {}
-        sweeper = Sweeper(model, mapper, start, rng, known={})
-        if settings.batch_size:
-            sweeper.use_minibatches(settings.batch_size, rng)
-        merger = Merger(sweeper, model, structure.mergeable, rng) if structure.mergeable else None
-        converged = _iterate(sweeper, merger, settings, report)
-        notes = tuple(_notes(sweeper))
-        del merger  # Each stage's arrays make room for those of the next.
-        sweeper.finish()
-        variational = parameters(model, sweeper)
-        del sweeper
+        team = _team(model, settings, structure, rng, mapper)
+        merger = Merger(team, model, structure.mergeable) if structure.mergeable else None
+        converged = _iterate(team, merger, settings, report)
+        families, retired, notes = team.ask(_outcome)
+        variational = as_group(model, team.parameters(), families).assign_attrs(merged_away=retired)
+        del team, merger  # Their arrays make room for the draws.
         posterior = draw(model, variational, settings.draws, rng, mapper)
     return Draws(posterior, converged, {"variational": variational}, notes)
 
@@ -54,33 +50,52 @@ def fold_in(model: pm.Model, known: Arrays, sweeps: int | None = None) -> dict[s
     Nothing is random and the number of sweeps is fixed, so that no row's result depends on
     which rows come with it.
     """
+    sweeper = Sweeper(model, start={}, rng=None, known=known)
+    usual = FOLD_IN_SWEEPS_WITH_POINTS if sweeper.estimates else FOLD_IN_SWEEPS
     with _threads() as mapper:
-        sweeper = Sweeper(model, mapper, start={}, rng=None, known=known)
-        usual = FOLD_IN_SWEEPS_WITH_POINTS if sweeper.estimates else FOLD_IN_SWEEPS
         for _ in range(sweeps or usual):
-            sweeper.sweep()
-    sweeper.finish()
-    return {
-        name: mean_of(parameters_of(name, sweeper), variable.family)
-        for name, variable in sweeper.variables.items()
-    }
+            sweeper.sweep(mapper)
+    found, variables = parameters(sweeper), sweeper.variables
+    del sweeper
+    return {name: mean_of(values, variables[name].family) for name, values in found.items()}
+
+
+def _team(
+    model: pm.Model, settings: CVB, structure: Structure, rng: np.random.Generator, mapper: Mapper
+) -> Team:
+    if settings.batch_size and (structure.partition or settings.backend == "jax"):
+        raise ValueError("With Dask or JAX a sweep takes all rows at once: leave batch_size unset.")
+    start = structure.start(rng) if structure.start else {}
+    if structure.partition:
+        partition, per_row = structure.partition, structure.per_row
+        return OnWorkers(model, partition, per_row, start, rng, settings.backend)
+    sweeper = Sweeper(model, start, rng, backend=settings.backend)
+    if settings.batch_size:
+        sweeper.use_minibatches(settings.batch_size, rng)
+    return InProcess(sweeper, mapper)
 
 
 def _iterate(
-    sweeper: Sweeper, merger: Merger | None, settings: CVB, report: Callable[[int], None]
+    team: Team, merger: Merger | None, settings: CVB, report: Callable[[int], None]
 ) -> bool:
     """Sweep until merging is over and the counts have settled; False if sweeps run out first."""
     moved: list[float] = []
-    while sweeper.sweeps < settings.sweeps:
-        share = sweeper.sweep()
-        report(sweeper.sweeps)
+    for done in range(1, settings.sweeps + 1):
+        share = team.sweep()
+        report(done)
         if merger and not merger.finished:
-            merger.after_sweep()
+            merger.after_sweep(done)
             continue
         moved.append(share)
         if _settled(moved, settings.tolerance):
             return True
     return False
+
+
+def _outcome(sweeper: Sweeper) -> tuple[dict[str, str], list[int], tuple[str, ...]]:
+    """Each variable's family, the topics that were merged away, and notes for the user."""
+    families = {name: variable.family for name, variable in sweeper.variables.items()}
+    return families, sorted(sweeper.likelihood.retired), tuple(_notes(sweeper))
 
 
 def _notes(sweeper: Sweeper) -> Iterator[str]:

@@ -1,6 +1,8 @@
 """One variable's share of the approximate posterior, and its update."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,8 @@ from scipy.special import digamma
 
 from bayes_transfer.inference.cvb import loops
 
+# A piece of a simplex is stepped and normalised while it is in the cache.
+_ENTRIES_PER_PIECE = 2**18
 _FIRST_STEP, _LEAST_STEP = 0.05, 1e-4
 _GROWTH, _SHRINKAGE = np.float32(1.2), np.float32(0.5)
 
@@ -17,8 +21,6 @@ class Simplex:
 
     Attributes
     ----------
-    own
-        The share of each count that tokens gave to themselves.
     prior, rows
         The concentration is `prior[rows]`, or without `rows` it is `prior`, broadcast.
     """
@@ -27,13 +29,22 @@ class Simplex:
         """`order` lists the axes from the slowest in memory to the fastest."""
         self.shape, self.rows, self._order = point.shape, rows, order
         self._point = np.array(point.transpose(order), np.float32, order="C")
-        self._counts, self._own = np.zeros_like(self._point), np.zeros_like(self._point)
-        self.point, self.counts, self.own = map(
-            self._shaped, (self._point, self._counts, self._own)
-        )
-        inner = math.prod(self._point.shape[order.argmax() + 1 :])
-        self._by_simplex = self._point.reshape(-1, self.shape[-1], max(inner, 1))
-        loops.normalise(self._by_simplex)
+        self._counts, self._own = (np.zeros(self._point.shape, np.float32) for _ in range(2))
+        self._axes = tuple(order.argsort().tolist())
+        self._normalise()
+
+    @property
+    def point(self) -> np.ndarray:
+        return self._point.transpose(self._axes)
+
+    @property
+    def counts(self) -> np.ndarray:
+        return self._counts.transpose(self._axes)
+
+    @property
+    def own(self) -> np.ndarray:
+        """The share of each count that tokens gave to themselves."""
+        return self._own.transpose(self._axes)
 
     def set_prior(self, prior: np.ndarray) -> None:
         """A prior without axes is the same for every entry, which is faster."""
@@ -45,23 +56,37 @@ class Simplex:
         self._table = table.reshape(len(stored), -1)
         self._lines = np.arange(n_lines) % len(stored) if self.rows is None else self.rows
 
-    def step(self, gradient: np.ndarray, momentum: float, probed: bool) -> tuple[float, float]:
-        """Move to the counts `point * gradient`; return how far they moved, and their total.
+    def steps(
+        self, gradient: np.ndarray, momentum: float, probed: bool
+    ) -> list[Callable[[], tuple[float, float]]]:
+        """Jobs that move to the counts `point * gradient`, each in a piece of the variable.
 
-        If `probed`, `own` holds the sum of the tokens' squared gradients.
+        A job returns how far its counts moved, and their total. If `probed`, `own` holds the sum
+        of the tokens' squared gradients.
         """
         gradient = np.broadcast_to(gradient, self.shape).transpose(self._order)
-        arrays = (self._point, np.ascontiguousarray(gradient, np.float32), self._counts, self._own)
-        lines = (each.reshape(len(self._lines) or 1, -1) for each in arrays)
-        moved = loops.step(*lines, self._table, self._lines, np.float32(momentum), probed)
-        loops.normalise(self._by_simplex)
-        return moved
+
+        def step(piece: slice) -> tuple[float, float]:
+            lines = self._lines[piece] if self._table.size > 1 else self._lines[:1]
+            slopes = np.ascontiguousarray(gradient[piece], np.float32)
+            arrays = (self._point[piece], slopes, self._counts[piece], self._own[piece])
+            by_line = (each.reshape(len(lines), -1) for each in arrays)
+            moved = loops.step(*by_line, self._table, lines, np.float32(momentum), probed)
+            self._normalise(piece)
+            return moved
+
+        if not self._point.size:
+            return []
+        size = len(self._point)
+        if self._axes[-1]:  # Otherwise each simplex runs along the slowest axis, which stays whole.
+            size = max(1, _ENTRIES_PER_PIECE // self._point[0].size)
+        return [partial(step, slice(at, at + size)) for at in range(0, len(self._point), size)]
 
     def look_at(self, counts: np.ndarray, own: Any = 0.0) -> None:
         """Put the point where these counts would have it."""
         np.multiply(counts, 1 - own, out=self.point)
-        self.point += self._gathered(self.prior)
-        loops.normalise(self._by_simplex)
+        self.point[...] += self._gathered(self.prior)
+        self._normalise()
 
     def parameters(self) -> np.ndarray:
         return np.add(self._gathered(self.prior), self.counts, dtype=np.float32)
@@ -85,7 +110,7 @@ class Simplex:
         lines = (each.reshape(len(self._lines) or 1, -1) for each in (self._counts, self._own))
         sums = loops.tables_per_weight(self._table, self._lines, *lines)
         shape = (len(self._table), *self._point.shape[1:])
-        return [self._summed(self._shaped(each.reshape(shape))) for each in sums]
+        return [self._summed(each.reshape(shape).transpose(self._axes)) for each in sums]
 
     def loss(self, prior: np.ndarray) -> np.ndarray:
         """How fast they lose it through the growth of this prior's total."""
@@ -105,8 +130,9 @@ class Simplex:
         axes = tuple(axis for axis, (given, full) in sizes if given == 1 != full)
         return array.sum(axis=axes, keepdims=True) if axes else array
 
-    def _shaped(self, stored: np.ndarray) -> np.ndarray:
-        return stored.transpose(self._order.argsort())
+    def _normalise(self, piece: slice = slice(None)) -> None:
+        inner = math.prod(self._point.shape[self._axes[-1] + 1 :])
+        loops.normalise(self._point[piece].reshape(-1, self.shape[-1], max(inner, 1)))
 
 
 class Gamma:

@@ -31,7 +31,7 @@ class Functions:
             pt.tensor(dtype=each.dtype, shape=shape)
             for each, shape in zip(outputs, self.shapes, strict=True)
         ]
-        self._forward = as_function(self._inputs, outputs)
+        self._expressions = outputs
 
     def __call__(self, points: Arrays) -> list[np.ndarray]:
         return self._forward(*(points[name] for name in self.names))
@@ -45,6 +45,14 @@ class Functions:
         backward = self._squared_backward if squared else self._backward
         found = backward(*(points[name] for name in self.names), *cotangents)
         return dict(zip(self.names, found, strict=True))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process gets the graphs, and makes functions of them again."""
+        return {name: value for name, value in vars(self).items() if not hasattr(Functions, name)}
+
+    @cached_property
+    def _forward(self) -> Function:
+        return as_function(self._inputs, self._expressions)
 
     @cached_property
     def _gradients(self) -> list[Any]:

@@ -1,6 +1,6 @@
 """Read a model's priors and likelihood from its graph, as float32 functions of its variables."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +34,15 @@ class Variable:
     prior: Any = None
     start: Any = None
     value: Any = None
+
+
+def added(parts: Iterable[Arrays]) -> dict[str, np.ndarray]:
+    """For each name, the sum of the arrays that have it."""
+    total: dict[str, np.ndarray] = {}
+    for part in parts:
+        for name, value in part.items():
+            total[name] = total[name] + value if name in total else value
+    return total
 
 
 def read_model(

@@ -9,12 +9,13 @@ from bayes_transfer.inference.cvb.factors import Gamma, Simplex
 from bayes_transfer.inference.cvb.form import refuse
 from bayes_transfer.inference.cvb.functions import Functions, used_by
 from bayes_transfer.inference.cvb.graph import SIMPLEXES, Arrays, Variable
+from bayes_transfer.inference.cvb.places import Exchange
 from bayes_transfer.inference.cvb.rebuilding import shape_of
 from bayes_transfer.inference.cvb.terms import fixed_index
 
 
 class Hierarchy:
-    """The priors that depend on other variables.
+    """The priors of the `own` variables that depend on other variables.
 
     Attributes
     ----------
@@ -22,15 +23,17 @@ class Hierarchy:
         The names of the variables that have such priors, and of those that they depend on.
     squares
         Each parent simplex's summed squared gradients, with its tables as tokens.
+    values
+        The parents' values from which the priors now in force were made.
     rows
         For each child whose prior is `table[rows]`, those rows. Only the table is ever computed.
     """
 
-    def __init__(self, variables: Mapping[str, Variable]) -> None:
+    def __init__(self, variables: Mapping[str, Variable], own: Collection[str]) -> None:
         priors = {
             name: each.prior
             for name, each in variables.items()
-            if each.family in SIMPLEXES and used_by([each.prior], variables)
+            if name in own and each.family in SIMPLEXES and used_by([each.prior], variables)
         }
         self.children, self.rows = list(priors), {}
         for name, prior in priors.items():
@@ -41,24 +44,27 @@ class Hierarchy:
                 self.rows[name] = np.arange(shape_of(table)[0])[rows]
         self._priors = Functions(list(priors.values()), variables)
         self.parents = self._priors.names
+        self._totals_vary = any(variables[name].family not in SIMPLEXES for name in self.parents)
         self.squares: dict[str, np.ndarray] = {}
         self._tables: dict[str, np.ndarray] = {}
         self._slopes: dict[str, np.ndarray] = {}
 
     def set_priors(self, factors: Mapping[str, Any], values: Arrays) -> None:
-        self._values = {name: values[name].copy(order="K") for name in self.parents}
-        for name, prior in zip(self.children, self._priors(self._values), strict=True):
+        self.values = {name: values[name].copy(order="K") for name in self.parents}
+        for name, prior in zip(self.children, self._priors(self.values), strict=True):
             factors[name].set_prior(prior)
 
-    def update(self, factors: Mapping[str, Any], points: Arrays) -> None:
+    def update(self, factors: Mapping[str, Any], points: Arrays, exchange: Exchange) -> None:
         """Count the children's tables. Gammas move at once; the others through `gradients`."""
         children = [factors[name] for name in self.children]
         gains, owns = map(self._pulled_back, zip(*(each.gains() for each in children), strict=True))
-        if not all(isinstance(factors[name], Simplex) for name in self.parents):
+        gains, owns = exchange("gains", gains), exchange("owns", owns)
+        if self._totals_vary:
             rates = map(Simplex.loss, children, self._priors(points))
-            losses = self._pulled_back(list(rates), points)
+            losses = exchange("losses", self._pulled_back(list(rates), points))
+        self.squares, self._tables, self._slopes = {}, {}, {}
         for name, gain in gains.items():
-            value = self._values[name]
+            value = self.values[name]
             if isinstance(factors[name], Simplex):
                 self._tables[name] = value * gain
                 self.squares[name] = value * owns[name] / np.square(points[name])
@@ -83,4 +89,4 @@ class Hierarchy:
 
     def _pulled_back(self, slopes: Any, values: Arrays | None = None) -> dict[str, np.ndarray]:
         cotangents = list(map(np.reshape, slopes, self._priors.shapes))
-        return self._priors.gradients(values or self._values, cotangents)
+        return self._priors.gradients(values or self.values, cotangents)

@@ -1,12 +1,14 @@
 """The likelihood's gradient: its admixtures by the kernel, and the chain rule for the rest."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+import copy
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 
 from bayes_transfer.blocks.admixture_passes import Mapper, Passes
 from bayes_transfer.blocks.admixture_paths import PathPasses
+from bayes_transfer.inference.checks import require_jax
 from bayes_transfer.inference.cvb.functions import Functions, used_by
 from bayes_transfer.inference.cvb.graph import SIMPLEXES, Arrays, Variable
 from bayes_transfer.inference.cvb.terms import Block, summands
@@ -29,9 +31,13 @@ class Likelihood:
         The names of the likelihoods that use a simplex in something other than an admixture.
     retired
         Topics that take no more tokens.
+    set_aside
+        While some tokens are held out: each admixture's whole counts, and those held out.
     """
 
-    def __init__(self, terms: Mapping[str, Any], variables: Mapping[str, Variable]) -> None:
+    def __init__(
+        self, terms: Mapping[str, Any], variables: Mapping[str, Variable], backend: str
+    ) -> None:
         parts = [
             (name, part)
             for name, term in terms.items()
@@ -50,8 +56,19 @@ class Likelihood:
         self.names = {*self.thetas.names, *self.phis.names, *self._others.names}
         self._ones = [np.ones((), part.dtype) for _, part in others]
         self.retired: list[int] = []
-        shapes = zip(blocks, self.thetas.shapes, self.phis.shapes, strict=True)
-        self.passes = [_passes(*each, with_phi=bool(self.phis.names)) for each in shapes]
+        self.set_aside: list[tuple[Any, Any]] = []
+        for each in zip(blocks, self.thetas.shapes, self.phis.shapes, strict=True):
+            _require_shapes(*each)
+        self.passes = [
+            _passes(block, shape[1], bool(self.phis.names), backend)
+            for block, shape in zip(blocks, self.phis.shapes, strict=True)
+        ]
+
+    def copy(self) -> Self:
+        """One that shares the counts and the graphs, and no array that a pass writes to."""
+        other = copy.copy(self)
+        other.passes = list(map(copy.copy, self.passes))
+        return other
 
     def thetas_at(self, points: Arrays) -> list[np.ndarray]:
         """The first operands, as the kernel reads them."""
@@ -87,16 +104,7 @@ class Likelihood:
         return self._others.gradients(points, self._ones)
 
 
-def added(parts: Iterable[Arrays]) -> dict[str, np.ndarray]:
-    total: dict[str, np.ndarray] = {}
-    for part in parts:
-        for name, value in part.items():
-            total[name] = total[name] + value if name in total else value
-    return total
-
-
-def _passes(block: Block, theta: tuple[int, ...], phi: tuple[int, ...], with_phi: bool) -> Passes:
-    """The kernel for a block whose operands have these shapes."""
+def _require_shapes(block: Block, theta: tuple[int, ...], phi: tuple[int, ...]) -> None:
     counts, (n_columns, n_topics) = block.counts, phi
     width = n_topics if block.paths is None else sum(block.paths.shape)
     if (*theta, n_columns) != (counts.shape[0], width, counts.shape[1]):
@@ -108,6 +116,14 @@ def _passes(block: Block, theta: tuple[int, ...], phi: tuple[int, ...], with_phi
         raise ValueError("admixture got a group for which phi has no table.")
     if n_topics > MAX_TOPICS:
         raise ValueError(f"cvb takes up to {MAX_TOPICS:,} topics, not {n_topics:,}.")
+
+
+def _passes(block: Block, n_topics: int, with_phi: bool, backend: str) -> Passes:
+    if backend == "jax":
+        require_jax()
+        from bayes_transfer.blocks.jax_forms.passes import JaxPasses
+
+        return JaxPasses(block.counts, n_topics, with_phi, block.paths)
     if block.paths is None:
-        return Passes(counts, n_topics, with_phi)
-    return PathPasses(counts, n_topics, with_phi, block.paths)
+        return Passes(block.counts, n_topics, with_phi)
+    return PathPasses(block.counts, n_topics, with_phi, block.paths)

@@ -9,6 +9,7 @@ _compiled = kernel(fastmath=FAST_MATH)
 _TINY = np.finfo(np.float32).tiny
 _QUARTER, _HALF, _ONE = np.float32(0.25), np.float32(0.5), np.float32(1)
 _SLIGHT, _NEARLY_ONE, _MANY = np.float32(0.01), np.float32(0.9999), np.float32(30)
+_LEAST_RATIO = np.float32(0.001)
 # Of (exp(n) - 1) / n. The last is raised a little, to stand for the terms after it.
 _SERIES = tuple(np.float32(1 / each) for each in (2, 6, 24, 70))
 
@@ -97,6 +98,40 @@ def tables_per_weight(
             sums[row, entry] += tables
             weighted[row, entry] += tables * chance
     return sums, weighted
+
+
+@_compiled
+def merging_changes(
+    theta: np.ndarray,
+    phi: np.ndarray,
+    starts: np.ndarray,
+    columns: np.ndarray,
+    counts: np.ndarray,
+    pairs: np.ndarray,
+    shares: np.ndarray,
+) -> np.ndarray:
+    """For each pair of topics, the change in log likelihood if it merged, and its variance.
+
+    The first of a pair has this share of the two's tokens. The operands have topics last.
+    """
+    sums = np.zeros((2, len(pairs)))
+    weights, relative = np.empty_like(shares), np.empty_like(shares)
+    for row in range(len(theta)):
+        # The merged topic differs from each of the two by a multiple of their difference.
+        for pair in range(len(pairs)):
+            one, other = theta[row, pairs[pair, 0]], theta[row, pairs[pair, 1]]
+            weights[pair] = shares[pair] * other - (_ONE - shares[pair]) * one
+        for cell in range(starts[row], starts[row + 1]):
+            word, before = columns[cell], np.float32(0)
+            for topic in range(theta.shape[1]):
+                before += theta[row, topic] * phi[word, topic]
+            for pair in range(len(pairs)):
+                relative[pair] = phi[word, pairs[pair, 0]] - phi[word, pairs[pair, 1]]
+            for pair in range(len(pairs)):
+                change = fast_log(max(_ONE + weights[pair] * relative[pair] / before, _LEAST_RATIO))
+                sums[0, pair] += counts[cell] * change
+                sums[1, pair] += counts[cell] * change * change
+    return sums
 
 
 @inlined

@@ -1,5 +1,7 @@
 """The approximate posterior: its parameters, its means, and draws from it."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pymc as pm
 import xarray as xr
@@ -19,31 +21,33 @@ _NUMBERS_AT_ONCE = 100_000
 _LEAST_LOG = -60
 
 
-def parameters(model: pm.Model, sweeper: Sweeper) -> xr.Dataset:
+def parameters(sweeper: Sweeper) -> dict[str, np.ndarray]:
+    """The points' values and the other factors' parameters, after the last sweep."""
+    sweeper.finish()
+    return {
+        name: Functions([sweeper.variables[name].value], sweeper.variables)(sweeper.points)[0]
+        if name in sweeper.estimates
+        else factor.parameters()
+        for name, factor in sweeper.factors.items()
+    }
+
+
+def as_group(model: pm.Model, values: Arrays, families: Mapping[str, str]) -> xr.Dataset:
     """Concentrations and points; a Beta's or a Gamma's alpha and beta along the dim "parameter"."""
-    plain: dict[str, np.ndarray] = {}
-    pairs: dict[str, np.ndarray] = {}
-    for name, variable in sweeper.variables.items():
-        (pairs if variable.family in (BETA, GAMMA) else plain)[name] = parameters_of(name, sweeper)
-    dataset = as_dataset(model, plain, leading=())
+    pairs = {
+        name: np.moveaxis(values[name], -1, 0) for name in values if families[name] in (BETA, GAMMA)
+    }
+    dataset = as_dataset(model, {name: values[name] for name in values if name not in pairs}, ())
     dataset.update(as_dataset(model, pairs, leading=("parameter",)))
-    for label, values in dataset.items():
-        values.attrs["family"] = sweeper.variables[str(label)].family
-    return dataset.assign_attrs(merged_away=sorted(map(int, sweeper.likelihood.retired)))
-
-
-def parameters_of(name: str, sweeper: Sweeper) -> np.ndarray:
-    variable = sweeper.variables[name]
-    if variable.family == POINT:
-        return Functions([variable.value], sweeper.variables)(sweeper.points)[0]
-    values = sweeper.factors[name].parameters()
-    return values if variable.family == DIRICHLET else np.moveaxis(values, -1, 0)
+    for name, variable in dataset.items():
+        variable.attrs["family"] = families[str(name)]
+    return dataset
 
 
 def means(variational: xr.Dataset) -> dict[str, np.ndarray]:
     """Each variable's posterior mean."""
     return {
-        str(name): mean_of(variable.to_numpy(), variable.attrs["family"])
+        str(name): mean_of(_parameters_last(variable), variable.attrs["family"])
         for name, variable in variational.items()
     }
 
@@ -53,8 +57,13 @@ def mean_of(values: np.ndarray, family: str) -> np.ndarray:
     if family == DIRICHLET:
         values /= values.sum(axis=-1, keepdims=True)
     elif family != POINT:
-        values = values[0] / (values.sum(axis=0) if family == BETA else values[1])
+        values = values[..., 0] / (values.sum(axis=-1) if family == BETA else values[..., 1])
     return values
+
+
+def _parameters_last(variable: xr.DataArray) -> np.ndarray:
+    paired = variable.attrs["family"] in (BETA, GAMMA)
+    return np.moveaxis(variable.to_numpy(), 0, -1) if paired else variable.to_numpy()
 
 
 def draw(
@@ -70,13 +79,13 @@ def draw(
     require_memory(4.0 * draws * size, f"{draws:,} draws", "Lower bt.CVB(draws=...).")
     drawn = {}
     for name, variable in variational.items():
-        values, family = variable.to_numpy(), variable.attrs["family"]
+        values, family = _parameters_last(variable), variable.attrs["family"]
         if family == POINT:
             values = np.repeat(values[None], draws, axis=0)
         elif family == GAMMA:
-            values = rng.gamma(values[0], 1 / values[1], (draws, *values.shape[1:]))
+            values = rng.gamma(values[..., 0], 1 / values[..., 1], (draws, *values.shape[:-1]))
         elif family == BETA:
-            values = _dirichlet(np.moveaxis(values, 0, -1), draws, rng, mapper)[..., 0]
+            values = _dirichlet(values, draws, rng, mapper)[..., 0]
         else:
             values = _dirichlet(values, draws, rng, mapper)
         drawn[str(name)] = values.astype(np.float32, copy=False)

@@ -1,17 +1,20 @@
 """The collapsed update, applied to every variable of a model until the counts settle."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+import copy
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self
 
 import numpy as np
 import pymc as pm
 
 from bayes_transfer.blocks.admixture_passes import Mapper
-from bayes_transfer.inference.cvb.factors import Gamma, Point, Simplex
-from bayes_transfer.inference.cvb.graph import BETA, GAMMA, POINT, Arrays, read_model
+from bayes_transfer.inference.cvb.factors import Point, Simplex
+from bayes_transfer.inference.cvb.graph import Arrays, added, read_model
 from bayes_transfer.inference.cvb.hierarchy import Hierarchy
-from bayes_transfer.inference.cvb.likelihood import Likelihood, added
-from bayes_transfer.inference.cvb.rebuilding import ones_like
+from bayes_transfer.inference.cvb.likelihood import Likelihood
+from bayes_transfer.inference.cvb.places import Exchange, Place, alone
+from bayes_transfer.inference.cvb.starts import first_factors
 from bayes_transfer.inference.limits import require_memory
 
 MOMENTUM = 0.75
@@ -21,49 +24,81 @@ REFRESH_EVERY = 3
 _CALM_FROM = 300
 # Float32 copies of the variables: point, counts, own, gradient, and two for operands or results.
 _COPIES = 6
-_JITTER = 0.1
 
 
 class Sweeper:
     """A model's approximate posterior, improved by one pass over the data at a time.
 
-    Variables without a `start` begin at random, or without `rng` at the centre.
+    Attributes
+    ----------
+    factors
+        The shares of the posterior that it moves, by variable.
+    lent
+        On a shard, the values of the variables that all shards share.
     """
 
     def __init__(
         self,
         model: pm.Model,
-        mapper: Mapper,
         start: Arrays,
         rng: np.random.Generator | None,
-        known: Arrays,
+        known: Arrays | None = None,
+        backend: str = "numba",
+        place: Place | None = None,
     ) -> None:
-        self.variables, terms = read_model(model, known, start)
+        self.rng, self.place, self.sweeps = rng, place or Place(), 0
+        self.variables, terms = read_model(model, known or {}, start)
         size = sum(np.prod(each.stand_in.type.shape) for each in self.variables.values())
         require_memory(4.0 * _COPIES * size, "This fit", "Use fewer topics, words or rows.")
-        self.likelihood = Likelihood(terms, self.variables)
-        self.hierarchy = Hierarchy(self.variables)
-        orders = self._orders()
-        self.factors = {
-            name: self._factor(name, start.get(name), rng, orders.get(name))
-            for name in self.variables
-        }
-        self.simplexes = {
-            name: each for name, each in self.factors.items() if isinstance(each, Simplex)
-        }
-        self.estimates = {
-            name: each for name, each in self.factors.items() if isinstance(each, Point)
-        }
-        self.points = {name: factor.point for name, factor in self.factors.items()}
+        own = self.variables
+        if self.place.is_shard:
+            own = {name: each for name, each in own.items() if name in self.place.per_row}
+            # The other terms are the priors of points, which must count only once.
+            terms = {name: term for name, term in terms.items() if name not in self.variables}
+        self.likelihood = Likelihood(terms, self.variables, backend)
+        # A shard starts every variable, so that it uses up random numbers as the others do.
+        self.hierarchy = Hierarchy(self.variables, self.variables)
+        self.lent: Arrays = {}
+        self.factors = first_factors(
+            self.variables, self.likelihood, self.hierarchy, start, rng, self.place
+        )
         self.hierarchy.set_priors(self.factors, self.points)
         self.hierarchy.require_fixed_totals(self.factors, self.points)
         if not all(each.prior.min() > 0 for each in self.simplexes.values()):
             raise ValueError("Every Dirichlet and Beta parameter must be positive.")
         self._only_parents = set(self.hierarchy.parents) - self.likelihood.names
-        self._phis = self.likelihood.phis_at(self.points)
+        if self.place.is_shard:
+            values, self.hierarchy = self.hierarchy.values, Hierarchy(self.variables, own)
+            self.factors = {name: self.factors[name] for name in own}
+            self.hierarchy.set_priors(self.factors, values)
+        self._fixed_phis = [] if self.likelihood.phis.names else self.likelihood.phis_at({})
         self._rows = [np.arange(each.counts.shape[0]) for each in self.likelihood.passes]
         self._batches = [self._rows]
-        self._mapper, self.sweeps = mapper, 0
+
+    @property
+    def simplexes(self) -> dict[str, Simplex]:
+        return {name: each for name, each in self.factors.items() if isinstance(each, Simplex)}
+
+    @property
+    def estimates(self) -> dict[str, Point]:
+        return {name: each for name, each in self.factors.items() if isinstance(each, Point)}
+
+    @property
+    def points(self) -> dict[str, np.ndarray]:
+        """Where the next sweep looks."""
+        return {**self.lent, **{name: factor.point for name, factor in self.factors.items()}}
+
+    def means(self, names: Iterable[str]) -> dict[str, np.ndarray]:
+        """The points, with those of these variables that are simplexes at their posterior means."""
+        simplexes = self.simplexes.keys() & names
+        return self.points | {name: self.factors[name].mean() for name in simplexes}
+
+    def copy(self) -> Self:
+        """One that can be changed without changing this one."""
+        other = copy.copy(self)
+        other.factors, other.rng = copy.deepcopy((self.factors, self.rng))
+        other.likelihood, other.hierarchy = self.likelihood.copy(), copy.copy(self.hierarchy)
+        return other
 
     def use_minibatches(self, batch_size: int, rng: np.random.Generator) -> None:
         """From now on, move phi's variables after every `batch_size` rows."""
@@ -71,27 +106,29 @@ class Sweeper:
         parts = [np.array_split(rng.permutation(rows), n_batches) for rows in self._rows]
         self._batches = [[np.sort(each[batch]) for each in parts] for batch in range(n_batches)]
 
-    def sweep(self) -> float:
+    def sweep(self, mapper: Mapper = map, exchange: Exchange = alone) -> float:
         """Update every variable, and return how much changed.
 
         That is the share of tokens that changed their assignment, or a point's step if larger.
         """
         refresh = self.sweeps % REFRESH_EVERY == 1
+        probed = refresh and self.sweeps < _CALM_FROM
         momentum = MOMENTUM if 1 < self.sweeps < _CALM_FROM else 0.0
         if refresh and self.hierarchy.parents:
-            self.hierarchy.update(self.factors, self.points)
-        probed = refresh and self.sweeps < _CALM_FROM
+            self.hierarchy.update(self.factors, self.points, exchange)
+        from_rows = exchange("gradients", added(self._gradients(probed, mapper, exchange)))
         resting = () if refresh else self._only_parents
-        gradients = added(
-            [*self._gradients(probed), self.hierarchy.gradients(self.points, resting)]
-        )
-
-        def step(name: str) -> tuple[float, float]:
-            ahead = 0.0 if name in self._only_parents else momentum
-            return self.simplexes[name].step(gradients[name], ahead, probed)
-
-        stepped = self._mapper(step, [name for name in gradients if name in self.simplexes])
-        moved, total = np.reshape(list(stepped), (-1, 2)).sum(axis=0)
+        gradients = added([from_rows, self.hierarchy.gradients(self.points, resting)])
+        jobs = [
+            job
+            for name, each in self.simplexes.items()
+            if name in gradients
+            for job in each.steps(
+                gradients[name], momentum * (name not in self._only_parents), probed
+            )
+        ]
+        own = np.reshape(list(mapper(operator.call, jobs)), (-1, 2)).sum(axis=0)
+        moved, total = exchange("moved", {"": own}).get("", own)
         changes = [moved / total if total else 0.0]
         # A point's gradient from its children is known only when their tables are counted.
         if refresh or self.estimates.keys().isdisjoint(self.hierarchy.parents):
@@ -108,42 +145,38 @@ class Sweeper:
 
     def finish(self) -> None:
         """Free the kernel's arrays, and give each child the prior that its posterior adds to."""
-        self.likelihood.passes.clear()
+        self.likelihood.passes, self.likelihood.set_aside = [], []
         self._set_priors(Simplex.mean)
 
     def _set_priors(self, value_of: Callable[[Simplex], np.ndarray]) -> None:
         """Give each child the prior that follows from this value of its parent simplexes."""
-        parents = [name for name in self.hierarchy.parents if name in self.simplexes]
-        values = {name: value_of(self.simplexes[name]) for name in parents}
+        parents = self.simplexes.keys() & self.hierarchy.parents
+        values = {name: value_of(self.factors[name]) for name in parents}
         self.hierarchy.set_priors(self.factors, self.points | values)
 
-    def _gradients(self, probed: bool) -> Iterator[Arrays]:
+    def _gradients(self, probed: bool, mapper: Mapper, exchange: Exchange) -> Iterator[Arrays]:
         likelihood, points = self.likelihood, self.points
-        thetas = likelihood.thetas_at(points)
-        if likelihood.phis.names:
-            self._phis = likelihood.phis_at(points)
+        thetas, phis = likelihood.thetas_at(points), self._fixed_phis or likelihood.phis_at(points)
         if probed:
-            self._probe(thetas)
+            likelihood.run(thetas, phis, self._rows, mapper, squared=True)
+            self._keep_squares(exchange)
         if len(self._batches) > 1 and self.sweeps:
-            yield self._over_batches(thetas)
+            yield self._over_batches(thetas, mapper)
         else:
-            likelihood.run(thetas, self._phis, self._rows, self._mapper)
+            likelihood.run(thetas, phis, self._rows, mapper)
             yield likelihood.through_phis(points)
         yield likelihood.through_thetas(points)
         yield likelihood.through_others(points)
 
-    def _probe(self, thetas: list[np.ndarray]) -> None:
-        """Sum the tokens' squared gradients, which say how much of a count they owe themselves."""
-        likelihood = self.likelihood
-        likelihood.run(thetas, self._phis, self._rows, self._mapper, squared=True)
-        sides = (likelihood.through_thetas, likelihood.through_phis)
-        squares = added(
-            [*(each(self.points, squared=True) for each in sides), self.hierarchy.squares]
-        )
+    def _keep_squares(self, exchange: Exchange) -> None:
+        """The tokens' squared gradients say how much of a count they owe themselves."""
+        sides = (self.likelihood.through_thetas, self.likelihood.through_phis)
+        from_rows = exchange("squares", added(each(self.points, squared=True) for each in sides))
+        squares = added([from_rows, self.hierarchy.squares])
         for name in squares.keys() & self.simplexes.keys():
-            self.simplexes[name].own[...] = squares[name]
+            self.factors[name].own[...] = squares[name]
 
-    def _over_batches(self, thetas: list[np.ndarray]) -> Arrays:
+    def _over_batches(self, thetas: list[np.ndarray], mapper: Mapper) -> Arrays:
         """Pass over all rows, moving phi's simplexes as it goes, and return phi's gradients."""
         likelihood, points = self.likelihood, self.points
         movable = self.simplexes.keys() - {*likelihood.thetas.names, *self.hierarchy.parents}
@@ -153,41 +186,14 @@ class Sweeper:
         for done, rows in enumerate(self._batches):
             for name in movable if done else ():
                 # Last sweep's counts stand in for the rows still to come.
-                factor, to_come = self.simplexes[name], 1 - done / len(self._batches)
+                factor, to_come = self.factors[name], 1 - done / len(self._batches)
                 factor.look_at(sums[name] + to_come * factor.counts)
-            likelihood.run(thetas, likelihood.phis_at(points), rows, self._mapper)
+            likelihood.run(thetas, likelihood.phis_at(points), rows, mapper)
             for name, gradient in likelihood.through_phis(points).items():
                 sums[name] = sums[name] + (points[name] * gradient if name in movable else gradient)
         return sums | {name: sums[name] / points[name] for name in movable}
 
-    def _orders(self) -> dict[str, np.ndarray]:
-        """Phi's variables are laid out in memory as their gradients arrive from the kernel."""
-        ones = {name: ones_like(each.stand_in) for name, each in self.variables.items()}
-        return {
-            name: np.argsort(np.negative(gradient.strides), kind="stable")
-            for name, gradient in self.likelihood.through_phis(ones).items()
-            if name not in (*self.likelihood.thetas.names, *self.hierarchy.rows)
-        }
-
-    def _factor(
-        self, name: str, start: Any, rng: np.random.Generator | None, order: np.ndarray | None
-    ) -> Any:
-        variable = self.variables[name]
-        shape = variable.stand_in.type.shape
-        if variable.family == GAMMA:
-            return Gamma(variable.prior.data, shape)
-        if variable.family == POINT:
-            jitter = rng.uniform(-_JITTER, _JITTER, shape) if rng and start is None else 0
-            return Point(variable.start + jitter)
-        if start is not None:
-            point = np.stack([start, 1 - start], axis=-1) if variable.family == BETA else start
-        elif rng is None or name in self.hierarchy.parents:
-            point = np.float32(1)
-        else:
-            point = rng.random(shape, np.float32) + np.float32(0.01)
-        order = np.arange(len(shape)) if order is None else order
-        factor = Simplex(np.broadcast_to(point, shape), order, self.hierarchy.rows.get(name))
-        if name not in self.hierarchy.children:
-            prior = variable.prior.data
-            factor.set_prior(prior.min() if prior.min() == prior.max() else prior)
-        return factor
+    def __sizeof__(self) -> int:
+        """Dask moves the smaller inputs of a task to the larger, so it must know this is large."""
+        cells = sum(each.counts.nnz for each in self.likelihood.passes)
+        return 8 * cells + 3 * sum(each.point.nbytes for each in self.factors.values())
