@@ -38,4 +38,6 @@ def fill_blocks(shares: np.ndarray, owners: np.ndarray) -> np.ndarray:
     `shares` is domains × topics: how much of each domain's text each topic explains.
     """
     elsewhere = np.vstack([shares.sum(axis=0) - shares, np.zeros(len(owners))])
-    return linear_sum_assignment(elsewhere[owners])[1]
+    order = linear_sum_assignment(elsewhere[owners])[1]
+    # A block's places are all alike, so rounding alone would decide which topic gets which.
+    return order[np.lexsort((order, owners))]

@@ -277,7 +277,8 @@ class TransferEstimator(Intake):
         check_is_fitted(self)
         if "_training" not in vars(self):
             raise AttributeError(
-                f"{purpose} needs the training rows, and a saved model does not keep them."
+                f"{purpose} needs the training rows, and a saved model does not keep them. "
+                "Nor does one that was fitted to a Dask collection."
             )
         return self._training
 

@@ -73,9 +73,10 @@ class Intake(Options):
         return self._located(table, outcome, places)
 
     def _training_shards(self, X: Any, y: Any, domains: Any) -> Shards:
-        """The same for a Dask DataFrame: a `Rows` for each partition that has any."""
+        """The same for a Dask collection: a `Rows` for each partition that has any."""
         shards, places = self._survey_shards(X, y, domains)
-        self._learn_input(X, X.drop(columns=[self.domain], errors="ignore"), places)
+        table = X.drop(columns=[self.domain], errors="ignore") if is_frame(X) else X
+        self._learn_input(X, table, places)
         # A copy, lest all that is learned later travel to the workers in every pass.
         return shards.map(copy.copy(self)._shard_rows)
 
@@ -92,9 +93,9 @@ class Intake(Options):
         return shards.filled(np.array(sizes)), reduce(union, named) if named else None
 
     def _survey_shard(self, part: tuple[Any, Any, Any]) -> list[tuple[int, pd.Series | None]]:
-        is_empty = not any(len(each) for each in part if each is not None)
+        is_empty = not any(each.shape[0] for each in part if each is not None)
         places = None if is_empty else self._split_input(*part)[2]
-        return [(len(part[0]), None if places is None else distinct_domains(places))]
+        return [(part[0].shape[0], None if places is None else distinct_domains(places))]
 
     def _shard_rows(self, part: tuple[int, tuple[Any, Any, Any]]) -> Rows:
         return replace(self._located(*self._split_input(*part[1])), start=part[0])

@@ -50,9 +50,11 @@ class Shards:
         """Each part is the same partition of all three. `y` and `domains` may be None."""
         from dask import delayed
 
-        _require_frame(X)
+        if X.ndim != 2:
+            raise TypeError(f"X must be a Dask DataFrame or matrix, not a {X.ndim}-d collection.")
+        X = X if hasattr(X, "columns") else X.rechunk({1: -1})
         # Optimised one by one, X and y could each be cut into partitions of its own.
-        tables = X.to_delayed(optimize_graph=False)
+        tables = np.ravel(X.to_delayed(optimize_graph=False))
         columns = _partitions(y, "y", len(tables)), _partitions(domains, "domains", len(tables))
         return cls(list(map(delayed, zip(tables, *columns, strict=True))), range(len(tables)), True)
 
@@ -78,6 +80,18 @@ class Shards:
         while len(terms) > 1:
             terms = [delayed(functools.reduce)(add, each) for each in batched(terms, _FAN_IN)]
         return terms[0].compute()
+
+    def collect(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        """One pass: `function(part, *args)` of each part, brought here."""
+        return self.map(function, *args).sum(_listed, add=list.__add__)
+
+    def persisted(self) -> Self:
+        """The same parts, worked out once and kept on the workers."""
+        if not self.lazy:
+            return self
+        from dask import persist
+
+        return replace(self, parts=persist(*self.parts))
 
     def filled(self, sizes: np.ndarray) -> Self:
         """The lazy parts that have rows, each in a pair after the position of its first row."""
@@ -112,6 +126,10 @@ def by_partition(answer: Callable[..., Any], meta: Any, X: Any, **arguments: Any
     return X.map_partitions(_call_with, call, *by_row.values(), meta=meta, enforce_metadata=False)
 
 
+def _listed(value: Any) -> list[Any]:
+    return [value]
+
+
 def _call_with(X: pd.DataFrame, call: Callable[..., Any], *columns: pd.Series) -> Any:
     return call(X, columns)
 
@@ -143,8 +161,8 @@ def _partitions(values: Any, what: str, count: int) -> Sequence[Any]:
 def _require_alike(values: Any, what: str, count: int) -> None:
     if not is_dask(values) or values.npartitions != count:
         raise ValueError(
-            f"X is a Dask DataFrame of {count} partitions, so {what} must be a Dask Series with "
-            "the same partitions. Take both from one Dask DataFrame."
+            f"X is a Dask collection of {count} partitions, so {what} must be a Dask Series or "
+            "Array with the same partitions. Take both from one Dask DataFrame."
         )
 
 

@@ -1,38 +1,35 @@
 """The base of the topic models: texts or counts in, topics out."""
 
 import inspect
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 from matplotlib.axes import Axes
-from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from bayes_transfer.estimators.frames import Rows
+from bayes_transfer.estimators.frames import Rows, in_blocks
 from bayes_transfer.estimators.report import TransferReport
+from bayes_transfer.estimators.shards import Shards, is_dask
 from bayes_transfer.estimators.text import topic_report
 from bayes_transfer.estimators.text.corpus import Corpus
-from bayes_transfer.estimators.text.readable import ReadableTopics
-from bayes_transfer.estimators.text.tokens import by_table, log_probabilities, taken
-from bayes_transfer.estimators.vocabulary import MAX_WORDS, Vocabulary
-from bayes_transfer.inference import cvb
+from bayes_transfer.estimators.text.on_shards import OnShards
+from bayes_transfer.estimators.text.sharded import learn_corpus
+from bayes_transfer.estimators.vocabulary import MAX_WORDS
 from bayes_transfer.inference.checks import Count
-from bayes_transfer.inference.priors import with_priors
 from bayes_transfer.inference.settings import CVB, Settings
 from bayes_transfer.inference.structure import Exchangeable, Structure
 
-# Draws under a small eta can underflow, and a word of probability 0 could not be folded in.
-_LEAST_PROBABILITY = 1e-14
+_SCORES = ["tokens", "log_likelihood"]
 
 
-class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadableTopics):
+class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnShards):
     """Base of the topic models. By default their topics are `phi` and their weights `theta`.
 
     Parameters
@@ -51,23 +48,14 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Readable
 
     data_kind = "text"
     engines = ("cvb", "nuts", "advi")
-    _per_document: ClassVar[tuple[str, ...]] = ("theta",)
-    # Variables whose first axis is the domain. A domain first seen at prediction gets their mean.
-    _per_domain: ClassVar[tuple[str, ...]] = ()
     _symmetries: ClassVar[tuple[Exchangeable, ...]] = (Exchangeable("topic", by="phi"),)
-    _numbers_at_once: ClassVar[int] = 100_000
 
     def transform(self, X: Any, *, domains: Any = None) -> np.ndarray:
-        """Each document's topic weights, with the topics held fixed. Rows sum to 1."""
-        rows = self._new_rows(X, None, domains)
-        if not sparse.issparse(rows.X):
-            return self._topic_weights(self._read(rows))
+        """Each document's topic weights, with the topics held fixed. Rows sum to 1.
 
-        def of_block(at: np.ndarray) -> np.ndarray:
-            return self._topic_weights(self._read(Rows(rows.X[at], None, rows.domain[at])))
-
-        # A large matrix is never copied whole.
-        return self._by_blocks(of_block, len(rows))
+        For a Dask collection they are a lazy one.
+        """
+        return self._lazy_weights(X, domains) if is_dask(X) else self._transform(X, domains)
 
     def fit_transform(self, X: Any, y: Any = None, *, domains: Any = None) -> np.ndarray:
         """`fit`, then `transform`, which never sees a document's label."""
@@ -78,27 +66,22 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Readable
 
         A document's halves and weights do not depend on the other documents in `X`.
         """
-        held_out = self.held_out_scores(X, domains=domains).sum()
+        if is_dask(X):
+            held_out = Shards.of_dask(X, None, domains).sum(self._for_workers()._summed_scores)
+        else:
+            held_out = self.held_out_scores(X, domains=domains).sum()
         if not held_out["tokens"]:
             raise ValueError("X has no words that the model knows, so it has no perplexity.")
         return float(np.exp(-held_out["log_likelihood"] / held_out["tokens"]))
 
     def held_out_scores(self, X: Any, *, domains: Any = None) -> pd.DataFrame:
         """Each document's known `tokens`, and the `log_likelihood` of them behind `perplexity`."""
-        corpus = self._documents(X, domains)
-        halves, total = corpus.halves(), np.zeros(len(corpus))
-        for seen, unseen in (halves, halves[::-1]):
-            cells, weights = unseen.counts.tocoo(), self._fold_in(seen)
-            logs = by_table(
-                log_probabilities, weights, self._mean_tables, corpus.domain, *cells.coords
-            )
-            total += np.bincount(cells.row, cells.data * logs, len(corpus))
-        return pd.DataFrame({"tokens": corpus.lengths, "log_likelihood": total})
+        return pd.DataFrame(self._for_documents(self._held_out, X, domains), columns=_SCORES)
 
     def count_unknown_words(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """How many tokens of each document are skipped because the vocabulary lacks them."""
         rows = self._new_rows(X, None, domains)
-        return self._vocabulary.read(rows.X)[1]
+        return in_blocks(lambda block: self._vocabulary.read(block.X)[1], rows)
 
     @property
     def vocabulary_(self) -> np.ndarray:
@@ -116,33 +99,12 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Readable
         """The components that stay in use after the fit, given the tokens in each."""
         return np.arange(len(sizes))
 
-    def _shown(self, weights: np.ndarray) -> np.ndarray:
-        """From weights of the components in use to weights of the topics that users see."""
-        return weights
-
-    def _domain_topics(self) -> np.ndarray:
-        """Domains × the topics that users see × words. One table may serve all domains."""
-        return self._mean_tables[: len(self.domains_)]
-
     def _more_tables(self, target: int | None) -> dict[str, pd.DataFrame]:
         """What else the report shows, by title."""
         return {}
 
-    def _known(self) -> dict[str, np.ndarray]:
-        """The values at which the variables that documents share are held, to fold new ones in."""
-        known = dict(self._shared_means)
-        for name in self._per_domain:
-            known[name] = np.concatenate([known[name], known[name].mean(axis=0, keepdims=True)])
-        if "phi" in known:
-            known["phi"] = _above_zero(known["phi"])
-        if len(unused := np.setdiff1d(range(self._tables(known).shape[1]), self._topics)):
-            known["phi"] = known["phi"].copy(order="K")
-            known["phi"][..., unused, :] = 0
-        return known
-
-    def _read(self, rows: Rows) -> Corpus:
-        domain = rows.domain.clip(max=len(self.domains_))
-        return Corpus.unlabelled(self._vocabulary.read(rows.X)[0], domain)
+    def _learn_from_weights(self, data: Corpus, theta: np.ndarray) -> None:
+        """Derive anything else from the training documents' topic weights."""
 
     def _build(self, data: Corpus) -> pm.Model:
         return self._with_options(data.counts, data.domain)
@@ -158,6 +120,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Readable
             exchangeable=self._symmetries,
             identified=partial(self._identified, data),
             per_row=self._per_document,
+            partition=self._partition(data),
         )
 
     def _encode(self, rows: Rows) -> Corpus:
@@ -172,6 +135,17 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Readable
         wanted = inspect.getfullargspec(function).kwonlyargs
         return function(*data, **{name: known[name] for name in wanted if name in known} | given)
 
+    @property
+    def _backend(self) -> str:
+        """That of the engine, for a first fit to use too."""
+        return getattr(self.inference, "backend", "numba")
+
+    def _summed_scores(self, part: tuple[Any, None, Any]) -> pd.Series:
+        X, _, domains = part
+        return (
+            self.held_out_scores(X, domains=domains).sum() if X.shape[0] else pd.Series(0, _SCORES)
+        )
+
     def _words(self) -> np.ndarray:
         return self._vocabulary.words.to_numpy()
 
@@ -180,16 +154,15 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Readable
 
     def _learn_vocabulary(self, rows: Rows, chosen: np.ndarray | None = None) -> Corpus:
         """Encode the rows with the vocabulary of the `chosen` ones, by default of all."""
-        X = rows.X if chosen is None or self.text is None else rows.X[chosen]
-        self._vocabulary, counts = Vocabulary.learn(X, self.text, self.max_words, self.stop_words)
-        if counts.shape[1] < 2 or not counts.nnz:
+        options = (self.text, self.max_words, self.stop_words)
+        self._vocabulary, corpus = learn_corpus(rows, options, chosen)
+        used = corpus.lengths if chosen is None else corpus.lengths[chosen]
+        if corpus.counts.shape[1] < 2 or not used.any():
             raise ValueError(
-                f"X has {counts.nnz} nonzero counts in {counts.shape[1]} feature(s); a topic model "
-                "needs some, in two or more words."
+                f"X has {np.count_nonzero(used)} nonzero rows of {corpus.counts.shape[1]} "
+                "feature(s); a topic model needs some, in two or more words."
             )
-        if X is not rows.X:
-            counts = self._vocabulary.read(rows.X)[0]
-        return Corpus.unlabelled(counts, rows.domain)
+        return corpus
 
     def _auto_engine(self, data: Corpus) -> Settings:
         # Even on 80 short documents NUTS needs most of a minute, and may still mix too slowly.
@@ -204,82 +177,15 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Readable
         self._known_in_float32  # noqa: B018 (scikit-learn wants transform to set no attribute)
         theta = self._in_use(theta)
         if not fitted.all():
-            order = np.argsort(np.argsort(~fitted, kind="stable"))
-            theta = np.vstack([theta, self._fold_in(data[~fitted])])[order]
+            # Each of the others stands in the place of a fitted one until it is folded in.
+            theta = theta[fitted.cumsum() - 1]
+            theta[~fitted] = self._fold_in_all(data[~fitted])
         theta = self._shown(theta)
         self.topic_shares_ = topic_report.shares(data, theta, self.domains_)
         self.components_ = topic_report.pooled(self._domain_topics(), data, theta)
         self._n_features_out = len(self.components_)
         self._n_empty = int((data.lengths == 0).sum())
         self._learn_from_weights(data, theta)
-
-    def _learn_from_weights(self, data: Corpus, theta: np.ndarray) -> None:
-        """Derive anything else from the training documents' topic weights."""
-
-    def _means(self, names: Collection[str]) -> dict[str, np.ndarray]:
-        """The posterior means of those of these variables that the model has."""
-        by_cvb = self._diagnostics.engine == "cvb"
-        group = self.idata_["variational" if by_cvb else "posterior"].to_dataset()
-        group = group[[name for name in names if name in group]]
-        if by_cvb:
-            return cvb.means(group)
-        return {str(name): each.to_numpy().mean(axis=(0, 1)) for name, each in group.items()}
-
-    @cached_property
-    def _shared_means(self) -> dict[str, np.ndarray]:
-        names = map(str, self.idata_["posterior"].data_vars)
-        return self._means([name for name in names if name not in self._per_document])
-
-    @cached_property
-    def _mean_tables(self) -> np.ndarray:
-        """The tables of the components in use, with one more for new domains if they differ."""
-        return _above_zero(taken(self._tables(self._known()), self._topics, axis=1))
-
-    def _in_use(self, weights: np.ndarray) -> np.ndarray:
-        weights = np.require(taken(weights, self._topics, axis=1), requirements="W")
-        weights /= weights.sum(axis=1, keepdims=True)
-        return weights
-
-    def _topic_weights(self, corpus: Corpus) -> np.ndarray:
-        return self._shown(self._fold_in(corpus))
-
-    def _fold_in(self, corpus: Corpus) -> np.ndarray:
-        """New documents' weights of the components in use."""
-
-        def of_block(rows: np.ndarray) -> np.ndarray:
-            block = corpus[rows]
-            return self._in_use(self._mixture(self._folded_values(block), block.domain))
-
-        return self._by_blocks(of_block, len(corpus))
-
-    def _by_blocks(self, of_block: Callable[[np.ndarray], np.ndarray], n_rows: int) -> np.ndarray:
-        # Each block builds a model, so large tables and large answers get large blocks.
-        known = sum(each.size for each in self._known_in_float32.values())
-        size = max(max(self._numbers_at_once, known // 8) // len(self._topics), n_rows // 32) + 1
-        first, *others = np.split(np.arange(n_rows), range(size, n_rows, size))
-        weights = of_block(first)
-        if others:
-            weights = np.pad(weights, [(0, n_rows - size), (0, 0)])
-        for rows in others:
-            weights[rows] = of_block(rows)
-        return weights
-
-    def _folded_values(self, corpus: Corpus) -> dict[str, np.ndarray]:
-        """The posterior means of new documents' own variables, beside the `_known` ones."""
-        model, known = self._model_of_new(corpus), self._known_in_float32
-        free = [each.name for each in model.free_RVs]
-        own = [name for name in free if name not in known]
-        model = with_priors(model, {k: v for k, v in (self.priors or {}).items() if k in own})
-        held = {name: known[name] for name in free if name in known}
-        return self._known() | cvb.fold_in(model, held)
-
-    @cached_property
-    def _known_in_float32(self) -> dict[str, np.ndarray]:
-        return {name: value.astype(np.float32) for name, value in self._known().items()}
-
-    def _model_of_new(self, corpus: Corpus) -> pm.Model:
-        """The model of documents that are to be folded in."""
-        return self._build(corpus)
 
     def _report(self, target: int | None) -> TransferReport:
         report = topic_report.report(self.top_words(5), self.topic_shares_, target, self._notes())
@@ -293,7 +199,3 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Readable
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.positive_only = True
         return tags
-
-
-def _above_zero(table: np.ndarray) -> np.ndarray:
-    return table if table.min() >= _LEAST_PROBABILITY else table.clip(min=_LEAST_PROBABILITY)

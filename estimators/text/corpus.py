@@ -5,7 +5,9 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+from scipy import sparse
+
+from bayes_transfer.blocks.binomial import binomial_quantiles
 
 UNLABELLED = -1
 
@@ -25,7 +27,7 @@ class Corpus:
     def __len__(self) -> int:
         return len(self.domain)
 
-    def __getitem__(self, rows: np.ndarray) -> Self:
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
         return type(self)(self.counts[rows], self.domain[rows], self.labels[rows])
 
     @property
@@ -59,8 +61,7 @@ class Corpus:
         documents = np.zeros(len(self), np.uint64)
         np.add.at(documents, cells.row, hashes)
         uniform = ((_hash(hashes + documents[cells.row]) >> np.uint64(12)) + 0.5) / 2.0**52
-        share = (uniform > 0.5).astype(float)
-        share[repeats > 1] = stats.binom.ppf(uniform[repeats > 1], repeats[repeats > 1], 0.5)
+        share = binomial_quantiles(uniform, repeats, 0.5)
         first = sparse.csr_matrix((cells.data * share / repeats, cells.coords), cells.shape)
         first.eliminate_zeros()
         return replace(self, counts=first), replace(self, counts=self.counts - first)

@@ -143,6 +143,9 @@ class DifferentialTopicModel(RefinedLDA):
         bits = (weights * nats).sum(axis=0) / np.log(2)
         return pd.Series(bits, self.topic_shares_.columns, name="drift")
 
+    def _takes_shards(self) -> bool:
+        return not self.word_maps
+
     def _encode(self, rows: Rows) -> Corpus:
         corpus, given = super()._encode(rows), self.word_maps or {}
         if not isinstance(given, Mapping) or not all(

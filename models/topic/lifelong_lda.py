@@ -141,6 +141,9 @@ class LifelongLDA(RefinedLDA):
         own = data.domain == self._target
         return own | (not data.lengths[own].any())
 
+    def _takes_shards(self) -> bool:
+        return False
+
     def _encode(self, rows: Rows) -> Corpus:
         corpus = super()._encode(rows)
         own = corpus.counts[self._fitted(corpus)]

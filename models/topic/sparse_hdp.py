@@ -150,7 +150,9 @@ class SparseMultiTaskHDP(CappedTopics):
     def _start(self, data: Corpus) -> dict[str, np.ndarray]:
         """LDA's topics, all present. Blurred ones would make documents look alike, and g soar."""
         weight = _START_TOTAL / self._cap
-        first = fit_lda(data.counts, self._cap, weight, self.eta, self._rng())
+        first = fit_lda(
+            data.counts, self._cap, weight, self.eta, self._rng(), backend=self._backend
+        )
         m = np.full(self._cap, np.log(weight))
         present = np.tile(m, (len(self.domains_), 1))
         return first | {"m": m, "log_g": present, "nu": np.full(self._cap, 0.5)}

@@ -34,7 +34,7 @@ from bayes_transfer.blocks.admixture import admixture
 from bayes_transfer.blocks.declarations import coords, settings, symmetric_dirichlet
 from bayes_transfer.blocks.topic_blocks import spread, topic_owners, usable_topics
 from bayes_transfer.datasets.simulated_text import shared_and_specific
-from bayes_transfer.estimators.frames import Rows, in_blocks
+from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus, Values
 from bayes_transfer.estimators.text.unlabelled.correlation import match_topics
 from bayes_transfer.estimators.text.unlabelled.specific import SpecificTopics
@@ -96,14 +96,12 @@ class SwitchedLDA(SpecificTopics):
 
     def borrowed_share(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """The posterior mean of s: how much of each document is not from its domain's topics."""
+        return self._for_documents(self._borrowed, X, domains)
 
-        def of_block(rows: Rows) -> np.ndarray:
-            corpus = self._read(rows)
-            own = np.equal.outer(self._block_of(corpus.domain), self._owners)
-            own[corpus.domain == len(self.domains_)] = False
-            return 1 - (self._fold_in(corpus) * own).sum(axis=1)
-
-        return in_blocks(of_block, self._new_rows(X, None, domains))
+    def _borrowed(self, corpus: Corpus) -> np.ndarray:
+        own = np.equal.outer(self._block_of(corpus.domain), self._owners)
+        own[corpus.domain == len(self.domains_)] = False
+        return 1 - (self._fold_in(corpus) * own).sum(axis=1)
 
     def _encode(self, rows: Rows) -> Corpus:
         if self.layout == "dual" and self.n_specific != SpecificTopics.n_specific:

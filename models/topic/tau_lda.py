@@ -33,7 +33,7 @@ from bayes_transfer.blocks.clusters import as_simplexes
 from bayes_transfer.blocks.declarations import coords, settings, symmetric_dirichlet
 from bayes_transfer.datasets.simulated_text import documents_split, planted_topics, shuffled_words
 from bayes_transfer.datasets.split import TransferSplit
-from bayes_transfer.estimators.frames import Rows, in_blocks
+from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.text import Corpus, Values, topic_report
 from bayes_transfer.estimators.text.unlabelled.refined import RefinedLDA
 from bayes_transfer.inference.checks import Between, Positive
@@ -125,11 +125,9 @@ class TauLDA(RefinedLDA):
 
     def technicality(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """The share of each document that is in expert language."""
-
-        def of_block(rows: Rows) -> np.ndarray:
-            return self._fold_in(self._read(rows))[:, : self.n_topics].sum(axis=1)
-
-        return in_blocks(of_block, self._new_rows(X, None, domains))
+        return self._for_documents(
+            lambda block: self._fold_in(block)[:, : self.n_topics].sum(axis=1), X, domains
+        )
 
     def version_words(self, version: str, n: int = 10) -> pd.DataFrame:
         """The `n` most probable words of each topic's "expert" or "lay" version."""

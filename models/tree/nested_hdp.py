@@ -162,6 +162,9 @@ class NestedHDP(TopicTree, TopicModel):
         table = pd.DataFrame(moves, self.domains_, node_names(self.n_branches, self.depth)[1:])
         return table[self.tree_.nodes[1:]].rename_axis(index="domain", columns="topic")
 
+    def _takes_shards(self) -> bool:
+        return True
+
     def _encode(self, rows: Rows) -> Corpus:
         if self.depth > np.log2(MAX_LEAVES) / np.log2(self.n_branches):
             raise ValueError(
@@ -181,6 +184,6 @@ class NestedHDP(TopicTree, TopicModel):
     def _start(self, data: Corpus) -> dict[str, np.ndarray]:
         """The topics of a flat LDA, arranged in the tree, since no update moves a whole branch."""
         n_nodes, rng = len(self.tree_), self._rng()
-        flat = fit_lda(data.counts, n_nodes, _FLAT_ALPHA, self.eta, rng)
+        flat = fit_lda(data.counts, n_nodes, _FLAT_ALPHA, self.eta, rng, backend=self._backend)
         phi = flat["phi"][arrange(flat["theta"], self.n_branches, rng)]
         return as_simplexes(phi=phi, turn=np.ones(1 + self.n_branches))

@@ -38,6 +38,9 @@ class ClassTopics(TopicClassifier):
 
     _per_document = ("theta", "theta_labelled")
 
+    def _takes_shards(self) -> bool:
+        return True
+
     def _encode(self, rows: Rows) -> Corpus:
         corpus = self._learn_vocabulary(rows, self._in_fit(rows.domain))
         corpus = self._with_labels(corpus, rows.y)

@@ -29,9 +29,6 @@ class CappedTopics(TopicModel):
 
     n_topics: TopicCount | None = None
 
-    # A hierarchy is slow to build, so new documents are folded in by larger blocks.
-    _numbers_at_once = 500_000
-
     @property
     def n_active_topics_(self) -> int:
         """How many topics survive and explain over 0.1% of the tokens."""
@@ -44,6 +41,9 @@ class CappedTopics(TopicModel):
     @property
     def _cap(self) -> int:
         return self.n_topics or (CAP_UNDER_CVB if self._by_cvb else CAP_OTHERWISE)
+
+    def _takes_shards(self) -> bool:
+        return True
 
     def _structure(self, data: Corpus) -> Structure:
         truncation = partial(self._truncation, data)

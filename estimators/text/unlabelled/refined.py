@@ -21,6 +21,10 @@ class RefinedLDA(TopicModel):
     # All chains start from the same topics, and so label them alike.
     _symmetries = ()
 
+    def _takes_shards(self) -> bool:
+        return True
+
     def _first_fit(self, counts: sparse.csr_matrix, n_topics: int = 0) -> dict[str, np.ndarray]:
         """Plain LDA's `theta` and `phi`, by default with the model's own number of topics."""
-        return fit_lda(counts, n_topics or self.n_topics, self.alpha, self.eta, self._rng())
+        n_topics = n_topics or self.n_topics
+        return fit_lda(counts, n_topics, self.alpha, self.eta, self._rng(), backend=self._backend)

@@ -92,6 +92,9 @@ class RowMixture(CappedTopics):
 
     # Input.
 
+    def _takes_shards(self) -> bool:
+        return self._of_words
+
     def _learn_vocabulary(self, rows: Rows, chosen: np.ndarray | None = None) -> Corpus:
         if self._of_words:
             return super()._learn_vocabulary(rows, chosen)
