@@ -2,11 +2,13 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pymc as pm
 import xarray as xr
 
+from bayes_transfer.blocks.kernels import kernel
 from bayes_transfer.inference.density import Density, density_for
 from bayes_transfer.inference.draws import Draws, as_dataset
 from bayes_transfer.inference.limits import require_memory
@@ -85,24 +87,37 @@ class _Ascent:
         mean, log_sd = self.state
         sd = np.exp(log_sd)
         noise = self._rng.standard_normal(len(mean))
-        (above, rising), (below, falling) = (
-            self._density(mean + side * sd * noise) for side in (1, -1)
-        )
-        # Written with noise² for 1, the entropy term cancels the sampling noise near the optimum.
-        gradient = np.stack([rising + falling, (rising - falling) * sd * noise + 2 * noise**2]) / 2
+        offset = sd * noise
+        (above, rising), (below, falling) = map(self._density, (mean + offset, mean - offset))
         bound = (
             (above + below) / 2 + log_sd.sum() + (noise @ noise + len(mean) * np.log(2 * np.pi)) / 2
         )
-        if not (np.isfinite(bound) and np.isfinite(gradient).all()):
+        if not (np.isfinite(bound) and np.isfinite(rising).all() and np.isfinite(falling).all()):
             return np.nan
         self._steps += 1
-        self._momentum += (gradient - self._momentum) / min(self._steps, 10)
-        self._power += (gradient**2 - self._power) / min(self._steps, 100)
-        move = self.rate * self._momentum / (np.sqrt(self._power) + 1e-12)
-        # A parameter on a large scale needs steps of that scale.
-        move[0] *= np.maximum(sd, 1)
-        self.state += move
+        averages = self._momentum, self._power
+        _adam(self.state, *averages, self._steps, self.rate, sd, noise, rising, falling)
         return bound
+
+
+@kernel
+def _adam(
+    state: Any, momentum: Any, power: Any, step: int, rate: float,
+    sd: Any, noise: Any, rising: Any, falling: Any,
+) -> None:  # fmt: skip
+    """Move `state` and its running averages in place, from the gradients at mean ± sd · noise."""
+    fast, slow = 1 / min(step, 10), 1 / min(step, 100)
+    for part in range(2):
+        for j in range(len(sd)):
+            if part == 0:
+                # A parameter on a large scale needs steps of that scale.
+                slope, reach = (rising[j] + falling[j]) / 2, max(sd[j], 1.0)
+            else:
+                # Written with noise² for 1, the entropy term cancels the noise near the optimum.
+                slope, reach = (rising[j] - falling[j]) * sd[j] * noise[j] / 2 + noise[j] ** 2, 1.0
+            momentum[part, j] += (slope - momentum[part, j]) * fast
+            power[part, j] += (slope**2 - power[part, j]) * slow
+            state[part, j] += rate * reach * momentum[part, j] / (np.sqrt(power[part, j]) + 1e-12)
 
 
 def _stopped_rising(earlier: np.ndarray, recent: np.ndarray) -> bool:
