@@ -13,6 +13,9 @@ from numpy import uint64 as unsigned
 from bayes_transfer.blocks.fused import FusedOp
 from bayes_transfer.blocks.kernels import inlined, kernel, store
 
+# Up to so many tags, a call to BLAS costs more than the product itself.
+_FEW_TAGS = 6
+
 
 class Chains(NamedTuple):
     """Tagged sentences whose scores are a product of two CSR matrices, `features @ weights`.
@@ -147,10 +150,13 @@ def _forward(scores: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndar
     n_tokens, n_tags = scores.shape
     belief, emitted, log_total = np.empty(scores.shape), np.empty(scores.shape), 0.0
     for token in range(n_tokens):
-        if token:
+        if token and n_tags > _FEW_TAGS:
             np.dot(belief[token - 1], steps[:-1], belief[token])
         else:
-            store(belief[0], steps[-1])
+            for tag in range(n_tags):
+                belief[token, tag] = 0.0 if token else steps[-1, tag]
+                for previous in range(n_tags if token else 0):
+                    belief[token, tag] += belief[token - 1, previous] * steps[previous, tag]
         top, total = -np.inf, 0.0
         for tag in range(n_tags):
             top = max(top, scores[token, tag])
@@ -172,7 +178,13 @@ def _backward(belief: np.ndarray, emitted: np.ndarray, steps: np.ndarray) -> np.
         for tag in range(len(future)):
             emitted[token, tag] *= future[tag]
             proba[token, tag] = belief[token, tag] * future[tag]
-        np.dot(steps[:-1], emitted[token], future)
+        if len(future) > _FEW_TAGS:
+            np.dot(steps[:-1], emitted[token], future)
+        else:
+            for previous in range(len(future)):
+                future[previous] = 0.0
+                for tag in range(len(future)):
+                    future[previous] += steps[previous, tag] * emitted[token, tag]
     return proba
 
 

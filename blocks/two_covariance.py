@@ -19,6 +19,25 @@ class Identities(NamedTuple):
     weight: np.ndarray
     scatter: np.ndarray
 
+    def condensed(self) -> "Identities":
+        """Fewer, imaginary identities with the same likelihood.
+
+        Of those with equally many vectors, it needs only the total weight, mean and covariance. Two
+        points on each principal axis have the same.
+        """
+        parts, size = [], len(self.scatter)
+        for n_vectors in np.unique(self.n_vectors):
+            mean, weight = (each[self.n_vectors == n_vectors] for each in (self.mean, self.weight))
+            if np.count_nonzero(weight) > 2 * size:
+                centre = np.average(mean, axis=0, weights=weight)
+                variance, axes = eigh(np.atleast_2d(np.cov(mean.T, aweights=weight, ddof=0)))
+                reach = (axes * np.sqrt(size * variance.clip(min=0))).T
+                mean = centre + np.vstack([reach, -reach])
+                weight = np.full(2 * size, weight.sum() / (2 * size))
+            parts.append((np.full(len(mean), n_vectors), mean, weight))
+        n_vectors, mean, weight = map(np.concatenate, zip(*parts, strict=True))
+        return Identities(n_vectors, mean, weight, self.scatter)
+
 
 @kernel
 def _logp_and_gradients(

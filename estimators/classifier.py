@@ -16,7 +16,7 @@ from bayes_transfer.estimators.identifiers import blank_as_missing, learn_names,
 from bayes_transfer.estimators.labelling import LabelSuggester, spread_over
 from bayes_transfer.estimators.shards import Shards, is_dask
 
-_CELLS_AT_ONCE = 2**22
+_CELLS_AT_ONCE = 2**20
 _MOST_LABELS = 100_000
 
 

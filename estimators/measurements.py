@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -40,7 +41,7 @@ class MeasurementTable:
         ]
         return cls(tuple(columns), schema.identifiers)
 
-    @property
+    @cached_property
     def names(self) -> pd.Index:
         return pd.Index([each.name for each in self.columns], name="feature", tupleize_cols=False)
 
@@ -49,20 +50,25 @@ class MeasurementTable:
         if rows is not None:
             X = X.iloc[rows] if is_frame(X) else dense(X[rows]).set_axis(rows)
         frame = dense(X)
+        # Plain numbers are read at once, since a column by itself costs as much as 10,000 cells.
+        own = frame.columns.get_indexer(self.names)
+        if own.min() >= 0 and all(each.kind == "number" for each in self.columns):
+            chosen = frame.iloc[:, own]
+            if all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in chosen.dtypes):
+                values = np.array(chosen.to_numpy(float), order="C")
+                if not np.isinf(values).any():
+                    return values
         return np.column_stack([each.numbers(frame) for each in self.columns])
 
     def filled(self, X: Any, table: Table, values: np.ndarray) -> Any:
         """A copy of `X`, which was read as `table`, with its missing cells taken from `values`."""
-        frame = dense(table).copy()
+        frame = dense(table)
+        whole = (X if isinstance(X, pd.DataFrame) else X.to_pandas()) if is_frame(X) else frame
+        whole = whole.copy()
         for each, numbers in zip(self.columns, values.T, strict=True):
-            if frame[each.name].hasnans:
-                frame[each.name] = _in_kind(numbers, each.kind, frame[each.name])
-        if not is_frame(X):
-            return frame.to_numpy()
-        whole = X.copy() if isinstance(X, pd.DataFrame) else X.to_pandas()
-        for name in self.names:
-            whole[name] = frame[name].array
-        return whole
+            if (original := frame[each.name]).hasnans:
+                whole[each.name] = _in_kind(numbers, each.kind, original).array
+        return whole if is_frame(X) else whole.to_numpy()
 
 
 def dense(X: Table) -> pd.DataFrame:

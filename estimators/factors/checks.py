@@ -31,28 +31,40 @@ def identified(draws: xr.Dataset, moments: Moments, target: int | None) -> xr.Da
     """
     by_size = np.argsort(moments.count, kind="stable")
     main = np.union1d(by_size[-1], by_size[0] if target is None else target)
-    several = draws.isel(domain=np.union1d(_spread(by_size, _MOST_DOMAINS), main))
+    several = np.union1d(_spread(by_size, _MOST_DOMAINS), main)
     axes = np.linalg.eigh(moments.scatter.sum(axis=0))[1][:, ::-1][:, :_MOST_AXES]
-    direction, scale, noise = (several[name].to_numpy() for name in ("direction", "scale", "noise"))
-    variance = scale**2 @ (direction @ axes) ** 2 + noise**2 @ axes**2
     features = _spread(np.arange(len(axes)), _MOST_FEATURES)
+    direction, scale, noise, shift, domains, names = (
+        draws[name].to_numpy()
+        for name in ("direction", "scale", "noise", "shift", "domain", "feature")
+    )
+    along_axes = scale[:, :, several] ** 2 @ (direction @ axes) ** 2
+    along_axes += noise[:, :, several] ** 2 @ axes**2
+    residual = [
+        _residual_variance(direction, scale[:, :, each], noise[:, :, each], features)
+        for each in main
+    ]
     return xr.Dataset(
         {
-            "variance": (("chain", "draw", "domain", "axis"), variance),
-            "shift": several["shift"],
-            "residual_variance": xr.concat(
-                [_residual_variance(draws.isel(domain=each), features) for each in main], "domain"
-            ).rename(domain="main_domain"),
-        }
+            "variance": (("chain", "draw", "domain", "axis"), along_axes),
+            "shift": (("chain", "draw", "domain"), shift[:, :, several]),
+            "residual_variance": (
+                ("chain", "draw", "main_domain", "feature"),
+                np.stack(residual, 2),
+            ),
+        },
+        {"domain": domains[several], "main_domain": domains[main], "feature": names[features]},
     )
 
 
-def _residual_variance(draws: xr.Dataset, features: np.ndarray) -> xr.DataArray:
+def _residual_variance(
+    direction: np.ndarray, scale: np.ndarray, noise: np.ndarray, features: np.ndarray
+) -> np.ndarray:
     """One over the diagonal of the precision matrix."""
-    whitened = (draws["direction"] * draws["scale"] / draws["noise"]).to_numpy()
+    whitened = direction * scale[..., None] / noise[:, :, None]
     chosen = whitened[..., features]
-    solved = np.linalg.solve(whitened @ whitened.mT + np.eye(draws.sizes["factor"]), chosen)
-    return draws["noise"].isel(feature=features) ** 2 / (1 - (chosen * solved).sum(axis=2))
+    solved = np.linalg.solve(whitened @ whitened.mT + np.eye(scale.shape[-1]), chosen)
+    return noise[..., features] ** 2 / (1 - (chosen * solved).sum(axis=2))
 
 
 def truncation(draws: xr.Dataset) -> str | None:

@@ -11,7 +11,8 @@ from bayes_transfer.inference.checks import require_count
 from bayes_transfer.inference.settings import ADVI, NUTS, Settings
 
 MIN_DIRECTIONS, MAX_DIRECTIONS = 50, 100
-MAX_LOGITS_FOR_NUTS = 4000
+# Rows × outputs × directions. Fewer than 100 directions are little cheaper.
+_MOST_WORK_FOR_NUTS = 400_000
 
 
 class LinearVectorClassifier(VectorClassifier):
@@ -37,7 +38,9 @@ class LinearVectorClassifier(VectorClassifier):
         return len(self.classes_)
 
     def _auto_engine(self, data: Encoded) -> Settings:
-        return NUTS() if len(data.rows) * self._n_outputs() <= MAX_LOGITS_FOR_NUTS else ADVI()
+        n_directions = max(data.summary.mean.shape[1], MAX_DIRECTIONS)
+        work = len(data.rows) * self._n_outputs() * n_directions
+        return NUTS() if work <= _MOST_WORK_FOR_NUTS else ADVI()
 
     def _resimulate(self, data: Encoded, draw: xr.Dataset, rng: np.random.Generator) -> Encoded:
         # The summary stays, since the basis, the tree and the offsets are part of the design.

@@ -39,6 +39,7 @@ from bayes_transfer.datasets import TransferSplit
 from bayes_transfer.datasets.relatedness import blend
 from bayes_transfer.datasets.simulated_vectors import simulated_classes
 from bayes_transfer.estimators import plots
+from bayes_transfer.estimators.frames import Rows
 from bayes_transfer.estimators.vectors.data import (
     ClassBasis,
     ClassSummary,
@@ -79,7 +80,8 @@ def _identities(data: Encoded) -> Identities:
     count, mean = class_means(x, rows.label)
     residual = x - mean[rows.label]
     scatter = (residual.T * rows.weight) @ residual
-    return Identities(count, mean, np.bincount(rows.label, rows.weight) / count, scatter)
+    weight = np.bincount(rows.label, rows.weight) / count
+    return Identities(count, mean, weight, scatter).condensed()
 
 
 def _between_guess(data: Encoded) -> np.ndarray:
@@ -142,17 +144,21 @@ class BayesianPLDA(GenerativeClassifier):
 
     def _log_density(self, distance: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """But for a constant, from the squared Mahalanobis distance."""
+        height = -np.log(variance).sum(axis=-1) / 2
+        if self.tail is None:
+            return height - distance / 2
+        return np.log(1 + distance / self.tail) * (-(self.tail + variance.shape[-1]) / 2) + height
+
+    def _encode(self, rows: Rows) -> Encoded:
+        require_count(self.n_components, "n_components", most=MAX_DIRECTIONS)
         if self.tail is not None:
-            distance = (self.tail + variance.shape[-1]) * np.log1p(distance / self.tail)
-        return -(distance + np.log(variance).sum(axis=-1)) / 2
+            require_positive(self.tail, "tail, unless None,")
+        return super()._encode(rows)
 
     def _basis(self, rows: Vectors) -> ClassBasis:
-        require_count(self.n_components, "n_components", most=MAX_DIRECTIONS)
         return ClassBasis.discriminant(rows, self.n_components)
 
     def _build(self, data: Encoded) -> pm.Model:
-        if self.tail is not None:
-            require_positive(self.tail, "tail, unless None,")
         return plda(_identities(data), _between_guess(data))
 
     def _auto_engine(self, data: Encoded) -> Settings:
@@ -176,7 +182,7 @@ class BayesianPLDA(GenerativeClassifier):
         x, mean = ((each - draw["centre"]) @ forward for each in (x, summary.mean[classes]))
         voice, doubt = two_covariance.identity_posterior(mean, summary.count[classes, None], spread)
         precision = 1 / (1 + doubt)
-        distance = x**2 @ precision.T - 2 * x @ (precision * voice).T
+        distance = np.hstack([x**2, -2 * x]) @ np.hstack([precision, precision * voice]).T
         distance += np.sum(precision * voice**2, axis=1)
         return self._log_density(distance, 1 + doubt) + np.linalg.slogdet(forward)[1]
 

@@ -43,7 +43,7 @@ from bayes_transfer.inference.settings import ADVI, NUTS, Settings
 from bayes_transfer.inference.structure import Structure
 
 LEAST_SHARED_SD, LEAST_OWN_SD = 0.5, 0.3
-# Multiplications in a gradient, roughly.
+# A gradient's multiplications and overheads, at which NUTS takes about a minute on one core.
 _MOST_WORK_FOR_NUTS = 20_000
 
 
@@ -141,8 +141,8 @@ class HierarchicalCRF(Tagger):
         return Structure(minibatches=partial(data.minibatches, self._target))
 
     def _auto_engine(self, data: Tagged) -> Settings:
-        n_tags = len(self.tags_)
-        work = (data.features.nnz + len(data.tags.values) * n_tags) * n_tags + 10 * len(self._pair)
+        n_tags, n_tokens = len(self.tags_), len(data.tags.values)
+        work = data.features.nnz * n_tags + n_tokens * (n_tags**2 + 24) + 10 * len(self._pair)
         return NUTS(tune=400, target_accept=0.92) if work <= _MOST_WORK_FOR_NUTS else ADVI(draws=50)
 
     def _shares(self) -> pd.DataFrame:

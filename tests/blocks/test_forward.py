@@ -16,7 +16,7 @@ N_TAGS = 3
 
 
 def every_path(scores, transitions):
-    paths = list(product(range(N_TAGS), repeat=len(scores)))
+    paths = list(product(range(scores.shape[1]), repeat=len(scores)))
     totals = [
         sum(scores[t, tag] + transitions[(-1, *path)[t], tag] for t, tag in enumerate(path))
         for path in paths
@@ -24,17 +24,17 @@ def every_path(scores, transitions):
     return np.array(paths, dtype=int), np.array(totals)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_totals_marginals_and_best_paths_equal_brute_force(seed):
+@pytest.mark.parametrize(("seed", "n_tags"), [(0, 3), (1, 3), (2, 3), (3, 7)])
+def test_totals_marginals_and_best_paths_equal_brute_force(seed, n_tags):
     rng = np.random.default_rng(seed)
     starts = np.cumsum([0, 4, 0, 1, 3])
-    scores, transitions = rng.normal(0, 3, (8, N_TAGS)), rng.normal(0, 3, (N_TAGS + 1, N_TAGS))
+    scores, transitions = rng.normal(0, 3, (8, n_tags)), rng.normal(0, 3, (n_tags + 1, n_tags))
     scores[2, 1], scores[5] = -np.inf, scores[5] + 1000
     proba, log_totals = forward.marginals(scores, transitions, starts)
     best = forward.best_paths(scores, transitions, starts)
     for sentence, tokens in enumerate(map(slice, starts, starts[1:])):
         paths, totals = every_path(scores[tokens], transitions)
-        expected = np.tensordot(softmax(totals), np.eye(N_TAGS)[paths], 1)
+        expected = np.tensordot(softmax(totals), np.eye(n_tags)[paths], 1)
         assert log_totals[sentence] == pytest.approx(logsumexp(totals))
         np.testing.assert_allclose(proba[tokens], expected, atol=1e-12)
         np.testing.assert_array_equal(best[tokens], paths[totals.argmax()])

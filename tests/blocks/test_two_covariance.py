@@ -44,6 +44,18 @@ def test_value_and_gradients_match_the_joint_normal_of_each_identitys_vectors(se
     assert np.isnan(TwoCovarianceLogp.kernel(point[0], point[1], -point[2], *data)[0])
 
 
+@pytest.mark.parametrize("size", [1, 3])
+def test_condensed_identities_have_the_same_likelihood_and_gradients(size):
+    rng = np.random.default_rng(0)
+    counts = np.repeat([1.0, 2, 3, 4], [40, 30, 2, 10])
+    weight = rng.random(len(counts)) * (counts < 4)
+    data = Identities(counts, rng.normal(1, 2, (len(counts), size)), weight, np.eye(size))
+    point = rng.normal(size=size), np.eye(size) + 0.3, 2 * np.eye(size) - 0.2
+    assert len(data.condensed().mean) == 4 * size + 12
+    found, expected = (TwoCovarianceLogp.kernel(*point, *each) for each in (data.condensed(), data))
+    np.testing.assert_allclose(np.concatenate(found, None), np.concatenate(expected, None))
+
+
 def test_em_without_a_prior_finds_a_stationary_point():
     rng = np.random.default_rng(0)
     groups = [rng.normal(rng.normal(0, 2, 2), [1, 0.5], (n, 2)) for n in [2, 3, 5] * 10]

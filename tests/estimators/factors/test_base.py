@@ -48,6 +48,12 @@ def test_predictions_equal_a_dense_mixture_over_draws():
     assert sd[0] == pytest.approx([0, 0, 0, np.sqrt(np.mean(variances) + np.var(guesses))])
 
 
+def test_plain_numbers_are_read_as_they_would_be_column_by_column(model):
+    X = with_gaps(SPLIT.X_test, 0.2).assign(x0=True, x1=3).iloc[:, ::-1]
+    expected = np.column_stack([each.numbers(X) for each in model._table.columns])
+    np.testing.assert_array_equal(model._table.read(X), expected)
+
+
 def test_an_infinite_cell_is_named_by_its_place_among_all_rows(model):
     X = SPLIT.X.assign(x1=SPLIT.X["x1"].mask(np.arange(len(SPLIT.X)) == 333, np.inf))
     with pytest.raises(ValueError, match="'x1' contains infinity, first at position 333"):

@@ -160,5 +160,13 @@ def test_bad_input_is_named(change, message):
         fit(**change)
 
 
+@pytest.mark.parametrize(("n_source", "engine"), [(10, "nuts"), (120, "advi")])
+def test_auto_keeps_nuts_for_a_few_hundred_tokens(n_source, engine):
+    split = bt.HierarchicalCRF.simulate(random_state=0, n_source=n_source)
+    model, data = bt.HierarchicalCRF(**split.arguments)._encoded_copy(split.X, split.y, None)
+    model._build(data)
+    assert model._auto_engine(data).name == engine
+
+
 def test_the_compiled_gradient_is_right():
     assert_gradient_is_right(bt.HierarchicalCRF(**SPLIT.arguments).build(SPLIT.X, SPLIT.y))
