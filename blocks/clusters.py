@@ -1,6 +1,7 @@
 """Rough groups of rows and of topics, from which the fit of a mixture or a tree can start."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -27,7 +28,7 @@ def cluster(
     """Points × groups memberships by spherical k-means. Unless `equal`, a group may be empty."""
     if len(points) <= n_groups:
         return np.eye(len(points), n_groups)
-    assign = _dealt_equally if equal else partial(np.argmax, axis=1)
+    assign: Any = _dealt_equally if equal else partial(np.argmax, axis=1)
     most = _SAMPLED_PER_GROUP * n_groups
     sample = points if len(points) <= most else rng.choice(points, most, replace=False)
 
