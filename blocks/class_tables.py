@@ -1,6 +1,7 @@
 """The count tables of one naive Bayes classifier."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -30,17 +31,17 @@ class ClassTables(Tables):
         return cells[..., : self.n_classes], by_class
 
     def classify(
-        self, log_tables: np.ndarray, X: sparse.csr_matrix, temperature: float
+        self, X: sparse.csr_matrix, temperature: float, cells: np.ndarray, shares: Any = (1.0,)
     ) -> np.ndarray:
-        """Log class probabilities of rows × levels, averaged over components × cells of tables."""
-        class_sizes, by_class = self.split(log_tables)
+        """Log class probabilities of rows × levels, under a mixture of components × cells."""
+        class_sizes, by_class = self.split(np.log(self.normalised(cells)))
         # Components go last, so that every step below runs over long contiguous stretches.
         weights = temperature * by_class.transpose(2, 1, 0).reshape(X.shape[1], class_sizes.size)
         proba = np.empty((X.shape[0], self.n_classes))
         step = 1 + _SCORES_PER_BATCH // class_sizes.size
         for start in range(0, len(proba), step):
             scores = (X[start : start + step] @ weights).reshape(-1, *class_sizes.T.shape)
-            proba[start : start + step] = softmax(scores + class_sizes.T, axis=1).mean(axis=2)
+            proba[start : start + step] = softmax(scores + class_sizes.T, axis=1) @ shares
         return np.log(np.maximum(proba, np.finfo(float).tiny))
 
     def class_blind(self, cells: np.ndarray) -> np.ndarray:

@@ -1,14 +1,16 @@
 """The ways in which sources may lend their counts to a target's naive Bayes tables."""
 
 import copy
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import gammaln, logsumexp
+from numpy.polynomial.chebyshev import chebpts1, chebvander
+from scipy.special import logsumexp
 
 from bayes_transfer.blocks.class_tables import ClassTables
-from bayes_transfer.blocks.count_tables import log_rising_sum_and_gradient
+from bayes_transfer.blocks.kernels import inlined, kernel
 
 # Three states follow no lender. The lenders are all sources pooled ("typical"), then each source.
 UNRELATED, BLIND, BLIND_WITH_CLASS_SIZES, TYPICAL, FIRST_SOURCE = range(5)
@@ -17,7 +19,7 @@ _NO_LENDER_PRIOR = (0.2, 0.2, 0.2)
 _LEVEL = 0.01
 # The log prior of a state that is ruled out. It is finite so that gradients stay defined.
 _NEVER = -1e30
-_TERMS_PER_BATCH = 2_000_000
+_NODES = chebpts1(24)
 _TERMS_PER_GRADIENT = 4000
 _TARGETS_FOR_KAPPA = 8
 
@@ -31,10 +33,39 @@ class Terms(NamedTuple):
     lent: np.ndarray
     lent_total: np.ndarray
 
+    def of_states(self, states: Any) -> "Terms":
+        return self._replace(lent=self.lent[states], lent_total=self.lent_total[states])
+
+    def log_evidence(self, kappa: np.ndarray) -> np.ndarray:
+        """Draws × features × states."""
+        return _evidence_by_feature(
+            *(np.array(each, order="C") for each in (kappa.astype(float), *self))
+        )
+
 
 def concentration(kappa: Any, base: Any, lent: Any, lent_total: Any) -> Any:
     """A Dirichlet prior that adds at most `kappa` lent counts to each table."""
     return base + lent * kappa / (kappa + lent_total)
+
+
+_concentration = inlined(concentration)
+
+
+@kernel
+def _evidence_by_feature(
+    kappa: np.ndarray, count: np.ndarray, feature: np.ndarray, base: np.ndarray, lent: np.ndarray,
+    total: np.ndarray,
+) -> np.ndarray:  # fmt: skip
+    """Draws × features × states of the log evidence, from draws × features and the `Terms`."""
+    found = np.zeros((len(kappa), kappa.shape[1], len(lent)))
+    for i in range(len(kappa)):
+        for state in range(len(lent)):
+            for k in range(len(count)):
+                a = _concentration(kappa[i, feature[k]], base[k], lent[state, k], total[state, k])
+                n = abs(count[k])
+                rising = math.log(a) if n == 1 else math.lgamma(a + n) - math.lgamma(a)
+                found[i, feature[k], state] += rising if count[k] > 0 else -rising
+    return found
 
 
 class Lenders:
@@ -98,14 +129,18 @@ class Lenders:
 
     def log_evidence(self, kappa: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """log p(counts | state, κ), as draws × states, for κ of shape draws × features."""
-        count, feature, *lent = self.terms(counts)
-        evidence = []
-        for batch in np.array_split(
-            kappa, min(len(kappa), 1 + len(kappa) * lent[1].size // _TERMS_PER_BATCH)
-        ):
-            prior = np.ascontiguousarray(concentration(batch[:, None, feature], *lent))
-            evidence.append(log_rising_sum_and_gradient(prior, np.tile(count, (len(batch), 1)))[0])
-        return np.concatenate(evidence)
+        terms = self.terms(counts)
+        if len(kappa) <= len(_NODES):
+            return terms.log_evidence(kappa).sum(axis=1)
+        # A feature's share is a smooth function of its own log κ, so a polynomial stands for it.
+        logs = np.log(kappa)
+        middle, reach = (logs.max(axis=0) + logs.min(axis=0)) / 2, np.ptp(logs, axis=0) / 2 + 1e-9
+        at_nodes = terms.log_evidence(np.exp(middle + reach * _NODES[:, None]))
+        degree = len(_NODES) - 1
+        weights = chebvander((logs - middle) / reach, degree) @ np.linalg.inv(
+            chebvander(_NODES, degree)
+        )
+        return np.tensordot(weights, at_nodes, ([1, 2], [1, 0]))
 
     def log_weights(
         self, kappa: np.ndarray, counts: np.ndarray, fitted: np.ndarray | None = None
@@ -124,10 +159,7 @@ class Lenders:
         self, kappa: np.ndarray, counts: np.ndarray, state: int
     ) -> np.ndarray:
         """Each feature's share of log p(counts | state), averaged over the draws of its κ."""
-        count, feature, base, lent, total = self.terms(counts)
-        prior = concentration(kappa[:, feature], base, lent[state], total[state])
-        terms = np.sign(count) * (gammaln(prior + abs(count)) - gammaln(prior))
-        by_draw = [np.bincount(feature, each, minlength=kappa.shape[1]) for each in terms]
+        by_draw = self.terms(counts).of_states([state]).log_evidence(kappa)[..., 0]
         return logsumexp(by_draw, axis=0) - np.log(len(kappa))
 
     def prior_counts(self, kappa: np.ndarray, state: int) -> np.ndarray:
@@ -146,9 +178,7 @@ class Lenders:
         kept = np.sort(
             np.argsort(-self.log_joint(common, counts).max(axis=0), kind="stable")[:n_states]
         )
-        return terms._replace(
-            lent=terms.lent[kept], lent_total=terms.lent_total[kept]
-        ), self.log_prior[kept]
+        return terms.of_states(kept), self.log_prior[kept]
 
 
 def terms_for_kappa(

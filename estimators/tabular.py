@@ -33,6 +33,8 @@ _ROWS_ELSEWHERE = (
     "ranked by their features. For those, fit to a sample of the rows in memory."
 )
 
+type Arrays = tuple[np.ndarray, np.ndarray]
+
 
 class TabularPredictor(LabelSuggester, Updatable):
     """Base, with `Classifier` or `Regressor`, of the models that take a table of features."""
@@ -95,18 +97,20 @@ class TabularPredictor(LabelSuggester, Updatable):
     def _posterior(self) -> xr.Dataset:
         return self.idata_["posterior"].to_dataset()
 
-    def _memo(self, work: Callable[..., np.ndarray], *key: Any) -> np.ndarray:
+    def _memo(self, work: Callable[..., Arrays], *key: Any) -> Arrays:
         """`work(*key)`, remembered, since each block of rows to predict asks for every domain."""
-        remembered, lock = self._remembered
+        cache, lock = self._remembered
         with lock:
-            found = remembered.get((work.__name__, *key))
-            if found is None and (found := work(*key)).nbytes <= remembered.maxsize:
-                remembered[work.__name__, *key] = found
+            if (found := cache.get(key)) is None:
+                found = work(*key)
+                if cache.getsizeof(found) <= cache.maxsize:
+                    cache[key] = found
         return found
 
     @cached_property
-    def _remembered(self) -> tuple[LRUCache[Any, np.ndarray], Any]:
-        return LRUCache(_REMEMBERED_BYTES, lambda array: array.nbytes), threading.RLock()
+    def _remembered(self) -> tuple[LRUCache[Any, Arrays], Any]:
+        cache = LRUCache(_REMEMBERED_BYTES, lambda arrays: sum(each.nbytes for each in arrays))
+        return cache, threading.Lock()
 
     def _rows_for_report(self, parts: Shards, sizes: np.ndarray) -> RowSample:
         """Gather what the default report cross-validates, given each domain's labelled rows."""

@@ -36,6 +36,9 @@ class Sample(Stack):
 
     def predictors(self, weights: Array) -> Array:
         """Draws × rows × outputs, from draws × weights."""
+        if weights.shape[1] == self.X.shape[1]:
+            # Each row's draws lie together, as is quickest for sums over them.
+            return (self.X @ weights.T).T[..., None]
         by_output = weights.reshape(len(weights), self.X.shape[1], -1)
         return np.tensordot(by_output, self.X, (1, 1)).mT
 

@@ -58,11 +58,11 @@ def _add_products(X: Array, y: Array, domain: Array, rounded: Array, error: Arra
     for i in range(len(y)):
         if np.isnan(y[i]):
             continue
+        d = np.uint64(domain[i])
         for a in range(width + 1):
             value = X[i, a] if a < width else y[i]
-            sums, errors = rounded[domain[i], a], error[domain[i], a]
-            for b in range(min(a + 1, width)):
-                sums[b], lost = _two_sum(sums[b], value * X[i, b])
-                errors[b] += lost
-        sums[width], lost = _two_sum(sums[width], y[i] * y[i])
-        errors[width] += lost
+            for b in range(np.uint64(min(a + 1, width))):
+                rounded[d, a, b], lost = _two_sum(rounded[d, a, b], value * X[i, b])
+                error[d, a, b] += lost
+        rounded[d, width, width], lost = _two_sum(rounded[d, width, width], y[i] * y[i])
+        error[d, width, width] += lost

@@ -98,11 +98,10 @@ class LinearWeights(LinearFitting):
 
     def _predictive_weights(self, domain: int, rows: Rows) -> tuple[Array, Array]:
         task = rows.tasks[domain] if isinstance(rows, RowsInTasks) else 0
-        both = self._memo(self._weights_beside_sigma, domain, task)
-        return both[:, :-1], both[:, -1]
+        return self._memo(self._thinned_weights, domain, task)
 
-    def _weights_beside_sigma(self, domain: int, task: int) -> Array:
-        return np.column_stack(self._weights(self._thinned_hierarchy, domain, task))
+    def _thinned_weights(self, domain: int, task: int) -> tuple[Array, Array]:
+        return self._weights(self._thinned_hierarchy, domain, task)
 
     def _rows_at_once(self) -> int:
         return rows_at_once(len(self._design.scales))
@@ -118,7 +117,7 @@ class LinearWeights(LinearFitting):
     def _predictor_batches(self, rows: Rows) -> Iterator[tuple[Array, Array, Array, Array]]:
         """A few rows at a time: their positions, sizes, draws × rows × outputs, and sigma."""
         for positions, sample, weights, log_sigma in self._by_domain(rows):
-            sigma, weights = np.exp(log_sigma)[:, None], np.ascontiguousarray(weights)
+            sigma = np.exp(log_sigma)[:, None]
             for start in range(0, len(sample), _PREDICTORS_PER_BATCH):
                 batch = slice(start, start + _PREDICTORS_PER_BATCH)
                 some = sample[batch]

@@ -44,18 +44,20 @@ class NaiveBayes(Counting):
         log_proba = np.empty((len(rows), len(self.classes_)))
         for domain, chosen in rows_by_domain(rows.domain).items():
             # All new domains are alike.
-            log_tables = self._memo(self._fitted_log_tables, min(domain, len(self._counts)))
-            log_proba[chosen] = self._tables.classify(log_tables, X[chosen], self.temperature_)
+            components = self._memo(self._fitted_components, min(domain, len(self._counts)))
+            log_proba[chosen] = self._tables.classify(X[chosen], self.temperature_, *components)
         return log_proba
 
-    def _fitted_log_tables(self, domain: int) -> np.ndarray:
+    def _fitted_components(self, domain: int) -> tuple[np.ndarray, np.ndarray]:
         counts = self._counts[domain] if domain < len(self._counts) else 0 * self._counts[0]
-        return self._log_tables(domain, counts)
+        return self._components(domain, counts)
 
-    def _log_tables(self, domain: int, counts: np.ndarray) -> np.ndarray:
-        """Components × cells: the domain's likely priors, each updated by the counts."""
+    def _components(self, domain: int, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The domain's likely priors, each updated by the counts, and their shares."""
         priors = np.stack(list(self._prior_tables(domain, self._posterior, counts, None)))
-        return np.log(self._tables.normalised(priors + counts))
+        # A large domain chooses the same few over and over.
+        firsts = np.flatnonzero(np.append(True, np.diff(priors, axis=0).any(axis=1)))
+        return priors[firsts] + counts, np.diff(firsts, append=len(priors)) / len(priors)
 
     def _held_out_gains(self, target: int) -> np.ndarray:
         """Cross-validated gains on the target's rows: leave-one-out if they are few."""
@@ -72,15 +74,10 @@ class NaiveBayes(Counting):
 
     def _gains(self, domain: int, counts: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The gain on training rows that `counts` leaves out. Both sides share one temperature."""
-        tables, data = self._tables, self._training
-        borrowing, alone = (
-            tables.classify(log_tables, data.X[rows], self.temperature_)
-            for log_tables in (
-                self._log_tables(domain, counts),
-                np.log(tables.normalised(1 + counts[None])),
-            )
-        )
-        return (borrowing - alone)[np.arange(len(rows)), data.label[rows]]
+        X, label, tables = self._training.X[rows], self._training.label[rows], self._tables
+        borrowing = tables.classify(X, self.temperature_, *self._components(domain, counts))
+        alone = tables.classify(X, self.temperature_, 1 + counts[None])
+        return (borrowing - alone)[np.arange(len(rows)), label]
 
     def _numeric_rows(self) -> tuple[Any, np.ndarray, np.ndarray]:
         data = self._training_data("This report")
@@ -135,8 +132,7 @@ class NaiveBayes(Counting):
             X = data.X[rows[chosen]]
             for i, prior in enumerate(self._prior_tables(domain, draws, counts[domain], rng)):
                 cells = np.maximum(rng.gamma(prior + counts[domain]), 1e-300)
-                log_tables = np.log(self._tables.normalised(cells[None]))
-                log_proba[i, chosen] = self._tables.classify(log_tables, X, temperature=1)
+                log_proba[i, chosen] = self._tables.classify(X, 1, cells[None])
         return log_proba.reshape(*shape, *log_proba.shape[1:])
 
     def _resimulate(self, data: Counted, draw: xr.Dataset, rng: np.random.Generator) -> Counted:
