@@ -75,7 +75,7 @@ def read_tokens(X: Table, name: Hashable) -> Ragged:
     return Ragged(np.frompyfunc(str, 1, 1)(tokens.values), tokens.starts)
 
 
-def lengths(cells: Iterable[Any], what: str) -> np.ndarray:
+def lengths(cells: Any, what: str) -> np.ndarray:
     return np.array([len(_items(cell, what)) for cell in cells])
 
 
