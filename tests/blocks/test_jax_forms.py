@@ -72,6 +72,8 @@ def state_sum(rng):
 def chains(rng, lengths=(0, 3, 1, 0, 5, 2, 5, 1, 0)):
     starts, domain = np.cumsum([0, *lengths]), np.arange(len(lengths)) % 2
     features = rng.normal(0, 20, (starts[-1], 4)) * (rng.random((starts[-1], 4)) < 0.5)
+    # Only the last feature has a weight for the last tag, which the second domain lacks.
+    features[np.repeat(domain, lengths) == 1, -1] = 0
     features, cells = sparse.csr_matrix(features), sparse.csr_matrix(np.tri(4, 3, -1))
     data = Chains(
         *(starts, domain, np.arange(len(lengths)) % 4 / 2, rng.integers(2, size=starts[-1])),

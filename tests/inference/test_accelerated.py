@@ -12,13 +12,14 @@ import pytest
 import bayes_transfer as bt
 from bayes_transfer.inference import nuts
 from bayes_transfer.inference.density import Density, density_for
+from bayes_transfer.inference.program import compiling
 from bayes_transfer.inference.structure import Structure
 from tests.answers import output
 from tests.inference.test_runner import exact, group_means, sample
 
 JAX = bt.NUTS(backend="jax")
 BRIEF = replace(JAX, draws=10, tune=10, chains=2, max_depth=3)
-# One model for each kind of graph that is quick to compile.
+# The others would take minutes to compile.
 QUICK = ("HierarchicalNaiveBayes", "PosteriorAsPrior", "BayesianPLDA", "HierarchicalCRF")
 
 
@@ -43,15 +44,20 @@ def test_every_stage_of_a_model_has_the_same_density_under_jax(name, monkeypatch
     model = getattr(bt, name)(**split.arguments | {"inference": BRIEF, "random_state": 0})
     assert np.isfinite(output(model.fit(split.X, split.y), split.X_test)).all()
     assert {backend for backend, _ in stages} == {"jax"}
+    default = unlinked if "cvb" in model.engines else Density.__call__
     for _, density in stages:
-        # The default backend's graph and kernels, without the wait for numba to link them.
-        program = density.program
-        kernels = program.compile(
-            [*program.values, *program.data], [program.joined], "FAST_COMPILE"
-        )
         point = density.start(Structure(), np.random.default_rng(0), jitter=1)
-        (expected,) = kernels(*density._split(point), *density.data)
+        with compiling():
+            expected = np.append(*default(density, point))
         np.testing.assert_allclose(np.append(*density(point)), expected, rtol=1e-7, atol=1e-7)
+
+
+def unlinked(density, point):
+    """The default backend's graph and kernels, without the minute that numba takes to link them."""
+    program = density.program
+    function = program.compile([*program.values, *program.data], [program.joined], "FAST_COMPILE")
+    (joined,) = function(*density._split(point), *density.data)
+    return joined[0], joined[1:]
 
 
 def test_a_regressors_posterior_is_the_same_under_both_backends():
