@@ -29,7 +29,8 @@ from bayes_transfer.inference.settings import NUTS, Gibbs, Settings
 MAX_FACTORS = 200
 _PREDICTION_DRAWS = 500
 _MOST_RATINGS_FOR_NUTS = 5000
-_SHORT_GIBBS = Gibbs(sweeps=50, chains=1)
+# A short fit visits about this many ratings, since small data mix slowly and sweep quickly.
+_SHORT_VISITS, _SHORT_SWEEPS = 400_000, (50, 120)
 _SHORT_NUTS = NUTS(draws=100, tune=200, chains=1)
 
 
@@ -122,13 +123,19 @@ class FactorisationModel(RatingsModel):
     def _short_fit(self, data: Ratings) -> Values:
         graph, structure = self._model_for(data), replace(self._structure(data), identified=None)
         if not self.priors or gibbs.can_fit(graph, structure.roles):
-            return stacked(gibbs.run(graph, _SHORT_GIBBS, structure, self._rng(), False).posterior)
+            brief = Gibbs(int(np.clip(_SHORT_VISITS / len(data), *_SHORT_SWEEPS)), chains=1)
+            return stacked(gibbs.run(graph, brief, structure, self._rng(), False).posterior)
         return stacked(nuts.run(graph, _SHORT_NUTS, structure, self._rng(), False).posterior)
 
     def _scores(self, draws: Values, data: Ratings, pairs: Pairs, rating: np.ndarray) -> np.ndarray:
         outcomes = self._likelihood(draws, pairs, data.item_domain)
         observed = self._observed(replace(data, pairs=pairs, rating=rating))
         error = observed - mixtures.moments(outcomes, with_sd=False)[:, 0]
+        family, given = outcomes
+        if family is stats.norm:
+            # A mixture of so few draws is lumpy, so their means are smoothed into one normal.
+            variance = given["scale"] ** 2 + given["loc"].var(axis=0)
+            outcomes = family, {"loc": observed - error, "scale": np.sqrt(variance)}
         return np.c_[mixtures.log_density(outcomes, observed), error]
 
     def _simpler(self) -> dict[str, RatingsModel]:

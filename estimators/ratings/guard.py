@@ -6,14 +6,12 @@ import numpy as np
 import pandas as pd
 
 from bayes_transfer.estimators.ratings.encoding import Apart, Ratings
-from bayes_transfer.estimators.ratings.trials import Trials, Variant
-from bayes_transfer.estimators.report import DO_NOT_BORROW
-from bayes_transfer.estimators.verdict import verdict_for
+from bayes_transfer.estimators.ratings.trials import FOLDS, Trials, Variant
+from bayes_transfer.estimators.verdict import SUGGESTIVE_ODDS
 
 if TYPE_CHECKING:
     from bayes_transfer.estimators.ratings.factorisation import FactorisationModel
 
-_FOLDS = 2
 # Mean ratings that correlate by this many standard errors show that the ids are right.
 _CLEARLY_ALIKE = 3.5
 _FEWEST_SHARED = 5
@@ -36,9 +34,9 @@ def wrong_ids(model: "FactorisationModel", data: Ratings, target: int | None) ->
             continue
         # Where no source agrees with the target, they may still agree with each other.
         unlinked = apart._replace(**{side: (target,) if doubtful == sources else doubtful})
-        trials = trials or Trials(model, data, target, _FOLDS)
+        trials = trials or Trials(model, data, target, FOLDS)
         evidence = trials.evidence(Variant(sources, apart), Variant(sources, unlinked))
-        if verdict_for(evidence) == DO_NOT_BORROW:
+        if evidence < -np.log(SUGGESTIVE_ODDS):
             apart = unlinked
     return apart
 

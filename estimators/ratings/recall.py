@@ -10,8 +10,8 @@ import pandas as pd
 from bayes_transfer.estimators.ratings.clicks import Popularity, hits
 from bayes_transfer.estimators.ratings.encoding import Pairs, Ratings
 from bayes_transfer.estimators.ratings.members import Values, per_domain, tastes, traits
-from bayes_transfer.estimators.ratings.report import FOLDS, TARGET_ONLY, WITH_SOURCES
-from bayes_transfer.estimators.ratings.trials import Trials, Variant
+from bayes_transfer.estimators.ratings.report import TARGET_ONLY, WITH_SOURCES
+from bayes_transfer.estimators.ratings.trials import FOLDS, Trials, Variant
 
 if TYPE_CHECKING:
     from bayes_transfer.estimators.ratings.feedback import FeedbackModel

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_transfer.estimators.ratings.encoding import Apart, Pairs, Ratings
-from bayes_transfer.estimators.ratings.trials import Trials, Variant, linked
+from bayes_transfer.estimators.ratings.trials import FOLDS, Trials, Variant, linked
 from bayes_transfer.estimators.report import CANNOT_TELL, TransferReport
 from bayes_transfer.estimators.verdict import Evidence, report_evidence
 
@@ -19,7 +19,7 @@ WITH_SOURCES, TARGET_ONLY = "with sources", "target only"
 _STRANGERS, _SHUFFLED = "sources, ids not shared", "sources, ratings shuffled"
 _AS_DECLARED = "sources, ids as declared"
 MOST_SOURCES_JUDGED = 30
-FOLDS, _FOLDS_PER_SOURCE = 5, 2
+_FOLDS_PER_SOURCE = 2
 
 
 def report_ratings(model: "RatingsModel", data: Ratings, target: int | None) -> TransferReport:

@@ -13,7 +13,7 @@ from bayes_transfer.estimators.ratings.encoding import Apart, Pairs, Ratings, id
 if TYPE_CHECKING:
     from bayes_transfer.estimators.ratings.base import RatingsModel
 
-MOST_HELD_OUT = 2000
+FOLDS, MOST_HELD_OUT = 5, 2000
 # Refits keep this many ratings by the target's users, and as many by others who rate its items.
 MOST_LINKED = 1_000_000
 

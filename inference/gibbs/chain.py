@@ -4,9 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from bayes_transfer.inference.gibbs.batches import BATCH
 from bayes_transfer.inference.gibbs.domains import draw_intercepts, draw_noise
 from bayes_transfer.inference.gibbs.logistic import Augmentation
-from bayes_transfer.inference.gibbs.members import BATCH, draw_members, fill_normals, rescale_noise
+from bayes_transfer.inference.gibbs.members import (
+    Rescaling,
+    draw_members,
+    draw_rescaling,
+    fill_normals,
+)
 from bayes_transfer.inference.gibbs.passes import aligned_zeros, empty_table, fill_table, passes_for
 from bayes_transfer.inference.gibbs.populations import draw_populations
 from bayes_transfer.inference.gibbs.reading import Factorisation
@@ -162,8 +168,9 @@ class Chain:
         cells, domains = own.cells, self.domains
         noise = domains.noise.repeat(np.diff(cells.domain_starts))
         misfit = (self._sum_errors(own, other)[2] * own.side.weight[cells.member] / noise**2).sum()
-        count = cells.weight.sum(dtype=float)
+        move = Rescaling(domains.noise, domains.noise_prior, cells.weight.sum(dtype=float), misfit)
         width = slice_width(_REACH, len(own.side.weight))
-        weight = rescale_noise(own.side, own.slope, own.curvature, domains, misfit, count, width)
-        own.slope *= weight
-        own.curvature *= weight
+        factor = draw_rescaling(own.side, own.slope, own.curvature, move, width)
+        domains.noise[:] *= factor
+        own.slope /= factor**2
+        own.curvature /= factor**2

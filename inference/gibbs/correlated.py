@@ -9,12 +9,15 @@ import numpy as np
 
 from bayes_transfer.inference.gibbs.chain import Chain, Workspace
 from bayes_transfer.inference.gibbs.domains import draw_noise
-from bayes_transfer.inference.gibbs.members import rescale_noise
+from bayes_transfer.inference.gibbs.members import Rescaling, draw_members, draw_rescaling
 from bayes_transfer.inference.gibbs.reading import Factorisation
 from bayes_transfer.inference.gibbs.roles import SPARE_FREEDOM, covariance_root
 from bayes_transfer.inference.gibbs.scalars import GRID, slice_width
 from bayes_transfer.inference.gibbs.state import Side
 from bayes_transfer.inference.gibbs.symmetries import mix_factors, shift_factors
+
+# With a domain last, the last entry of the Wishart's root is χ with 1 + SPARE_FREEDOM degrees.
+_ROOT_PRIOR = ((1 + SPARE_FREEDOM) * GRID - np.exp(2 * GRID) / 2)[None]
 
 
 class CorrelatedChain(Chain):
@@ -59,9 +62,9 @@ class CorrelatedChain(Chain):
         # One domain at a time suits users with many ratings, and all together suits a strong Ω.
         for d, direction in enumerate(np.eye(n_domains)):
             line = self._line_along(direction, slice(d, d + 1))
-            self._rescale_domain_noise(d, line, squares)
+            self._rescale_domain(d, line, squares)
             self._draw_along(line, direction, slice(d, d + 1), 0.0)
-            self._draw_row(d)
+            self._draw_row(d, line)
         direction, every = self._covariance[self._rng.integers(n_domains)], slice(None)
         self._draw_along(self._line_along(direction, every), direction, every, self._relaxation)
 
@@ -85,19 +88,26 @@ class CorrelatedChain(Chain):
         along = (pull / precision).astype(np.float32) @ self._vectors
         return self.users._replace(deviation=along, scale=self.users.scale / precision**0.5)
 
-    def _rescale_domain_noise(self, d: int, line: Side, squares: np.ndarray) -> None:
-        """Draw domain d's noise with its vectors integrated out; they must be drawn afresh next."""
+    def _rescale_domain(self, d: int, line: Side, squares: np.ndarray) -> None:
+        """Draw domain d's noise, then its variance given the other domains, with its vectors
+        integrated out; they must be drawn afresh next."""
         work, cells, domains = self._line_work, self._cells, self.domains
         first, last = cells.domain_starts[d : d + 2]
-        misfit = squares[first:last].sum() / domains.noise[d] ** 2
-        count = float(cells.starts[last] - cells.starts[first])
-        one = domains._replace(
-            noise=domains.noise[d : d + 1], noise_prior=domains.noise_prior[d : d + 1]
-        )
+        given = line, work.slope, work.curvature
         width = slice_width(self._reach, max(last - first, 1))
-        weight = rescale_noise(line, work.slope, work.curvature, one, misfit, count, width)
-        for each in (work.slope, work.curvature, self._slope[:, d], self._curvature[:, :, d]):
-            each *= weight
+        if count := float(cells.starts[last] - cells.starts[first]):
+            misfit = squares[first:last].sum() / domains.noise[d] ** 2
+            move = Rescaling(domains.noise[[d]], domains.noise_prior[[d]], count, misfit)
+            factor = draw_rescaling(*given, move, width)
+            domains.noise[d] *= factor
+            for each in (*given[1:], self._slope[:, d], self._curvature[:, :, d]):
+                each /= factor**2
+
+        variance = (line.scale[:1] / self.users.scale[0]) ** 2
+        move = Rescaling(np.sqrt(self._freedom * variance), _ROOT_PRIOR)
+        factor = draw_rescaling(*given, move, width)
+        self._covariance[d, d] += variance[0] * (factor**2 - 1)
+        line.scale[:] *= factor
 
     def _draw_along(
         self, line: Side, direction: np.ndarray, moved: slice, relaxation: float
@@ -108,7 +118,7 @@ class CorrelatedChain(Chain):
         self._vectors[:, moved] += step
         self._slope[:, moved] -= np.einsum("kmdi,mdi->kdi", self._curvature[:, :, moved], step)
 
-    def _draw_row(self, d: int) -> None:
+    def _draw_row(self, d: int, line: Side) -> None:
         """Draw domain d's row of Ω, and carry its vectors along.
 
         With d last, that row of the root is a Gaussian regression on the whitened vectors.
@@ -116,16 +126,39 @@ class CorrelatedChain(Chain):
         order = (np.arange(len(self._covariance)) + d + 1) % len(self._covariance)
         root = np.linalg.cholesky(self._freedom * self._covariance[order][:, order])
         white = np.linalg.inv(root).astype(np.float32) @ self._vectors[:, order]
+        if len(root) > 1:
+            self._draw_coefficient(d, line, root[-1], white)
         bent = np.einsum("kmi,mei->kei", self._curvature[:, :, d], white)
         precision = (white @ bent.mT).sum(axis=0) + np.eye(len(root))
-        step = self._gaussian(
-            precision, np.einsum("kei,ki->e", white, self._slope[:, d]) - root[-1]
-        )
+        slope = np.einsum("kei,ki->e", white, self._slope[:, d]) - root[-1]
+        step = self._gaussian(precision, slope)
         if self._accepts(SPARE_FREEDOM * np.log(abs(1 + step[-1] / root[-1, -1]))):
             root[-1] += step
-            self._covariance[order[:, None], order] = root @ root.T / self._freedom
             self._vectors[:, d] += step.astype(np.float32) @ white
             self._slope[:, d] -= step.astype(np.float32) @ bent
+        self._covariance[order[:, None], order] = root @ root.T / self._freedom
+
+    def _draw_coefficient(self, d: int, line: Side, row: np.ndarray, white: np.ndarray) -> None:
+        """Draw one coefficient of that regression, while its residuals give way to the ratings.
+
+        Otherwise a few precise ratings of each user would pin it.
+        """
+        e, work = self._rng.integers(len(row) - 1), self._line_work
+        # With no slope and no noise, a draw shrinks a vector to the part that the ratings see.
+        seen = white[:, e].copy()
+        work.slope[:] = work.normals[:] = 0
+        draw_members(
+            line._replace(deviation=seen), work.slope, work.curvature, work.normals, work.give, 0.0
+        )
+        moved, pulled = white[:, e] - seen, seen / line.scale[:, None] ** 2
+        bent = np.einsum("kmi,mi->ki", self._curvature[:, :, d], moved)
+        precision = np.vdot(moved, bent) + np.vdot(pulled, seen) + 1
+        slope = np.vdot(moved, self._slope[:, d]) + np.vdot(pulled, line.deviation) - row[e]
+        step = self._rng.normal(slope / precision, precision**-0.5)
+        row[e] += step
+        white[:, -1] -= step / row[-1] * seen
+        self._vectors[:, d] += step * moved
+        self._slope[:, d] -= step * bent
 
     def _shift_biases(self) -> None:
         """Add to the intercepts what is taken from every user's biases."""

@@ -23,7 +23,8 @@ from bayes_transfer.inference.structure import Structure
 # Binary outcomes and correlated domains take longer to settle.
 WARM_UP, LONG_WARM_UP, FIRST_ROUND = 100, 400, 300
 _DAMPED_AFTER = (50, 65)
-# The most sweeps, by the number of ratings. Between these points it follows a power law.
+# The most sweeps, by the number of ratings (times that of domains, if they are correlated).
+# Between these points it follows a power law.
 _MOST_SWEEPS = {30_000: 32_000, 10**6: 2_000, 2 * 10**7: 800}
 # Draws kept per chain: many of a small model, few of a large one, and fewer if they would make
 # more than so many numbers.
@@ -42,8 +43,9 @@ def run(
     else:
         warm_up = math.ceil((settings.sweeps - 1) / 4)
         goal = settings.sweeps - warm_up
+    work = problem.n_ratings * (len(problem.is_binary) if problem.is_correlated else 1)
     sizes, limits = np.log([*_MOST_SWEEPS.items()]).T
-    most = round(np.exp(np.interp(np.log(problem.n_ratings), sizes, limits)))
+    most = round(np.exp(np.interp(np.log(work), sizes, limits)))
 
     workers = min(settings.chains, joblib.cpu_count())
     with ThreadPoolExecutor(workers) as pool:

@@ -100,7 +100,7 @@ def test_unrelated_tastes_are_not_worth_borrowing(seed):
 
 
 def test_wrong_ids_are_unlinked_and_then_do_no_harm(tmp_path):
-    split = simulate(relatedness=0, random_state=0, n_users=60, n_items=15, n_target=8)
+    split = simulate(relatedness=0, random_state=0, n_users=100, n_items=30, n_target=4)
     model, trusting = fit(split), fit(split, check_ids=False)
     np.testing.assert_array_equal(
         model.predict(split.X_test), fit(split, shared_users=False).predict(split.X_test)
@@ -108,7 +108,7 @@ def test_wrong_ids_are_unlinked_and_then_do_no_harm(tmp_path):
     gains = np.subtract(
         *(each.log_density(split.X_test, split.y_test) for each in (model, trusting))
     )
-    assert gains.mean() > 2 * stats.sem(gains)
+    assert gains.mean() > 4 * stats.sem(gains)
     assert "user ids of ['target'] do not match" in str(model.diagnostics())
     assert "do not match" not in str(with_shared_users()[1].diagnostics())
     assert model.transfer_report().borrowed_rows == 0
