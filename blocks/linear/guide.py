@@ -55,6 +55,10 @@ class Guide(NamedTuple):
             sigma_precision=pilot.sigma_precision,
         )
 
+    def of_only_task(self) -> "Guide":
+        """Without the axis of tasks, which would make the graph slower to compile."""
+        return self._replace(estimate=self.estimate[0], floor=self.floor[0], growth=self.growth[0])
+
     def variance(self, tau: Any, log_sigma: Any) -> Any:
         """The variance of `estimate` if each weight scatters over domains with sd `tau`."""
         noise = pt.exp(2 * (self.noise_shares * log_sigma).sum())

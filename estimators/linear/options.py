@@ -74,7 +74,7 @@ class LinearOptions(TabularPredictor):
         )
 
     def _unborrowed(self, schema: Schema) -> list[Hashable]:
-        columns = [column.name for column in schema.columns]
+        columns = pd.Index([column.name for column in schema.columns], dtype=object)
         named: Any = self.no_borrow if self.no_borrow is not None else []
         names = list(named) if pd.api.types.is_list_like(named) else [named]
         for name in names:

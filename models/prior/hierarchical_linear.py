@@ -53,7 +53,10 @@ def hierarchical_linear(
 ) -> pm.Model:
     """Build the sources' hierarchy. `guide` only chooses the sampler's coordinates."""
     low_rank = layout.low_rank(covariance)
-    with pm.Model(coords=coords) as model:
+    # Means are sampled in the guide's basis. Rotating the rows once spares every gradient that.
+    summary = summary._replace(X=summary.X @ guide.basis)
+    guide = guide if "task" in coords else guide.of_only_task()
+    with pm.Model(coords=coords, check_bounds=False) as model:
         summary, guide = _as_data(summary), _as_data(guide)
         unit, slope_unit = pm.Data("unit", layout.unit), pm.Data("slope_unit", layout.slope_unit)
         intercept = pm.Data("is_intercept", 1.0 * layout.intercept)
@@ -95,12 +98,12 @@ def hierarchical_linear(
             estimate = (precision * guide.estimate).sum(axis=0) / precision.sum(axis=0)
             w0 = normal_child("w0", *prior, estimate, precision.sum(axis=0), dims="weight")
             said, dims = (guide.estimate, 1 / variance), ("task", "weight")
-            w_task = normal_child("w_task", w0, tau_task, *said, dims=dims)
-            pm.Deterministic("w0", guide.unrotated(w0), dims="weight")
-            mean = pm.Deterministic("w_task", guide.unrotated(w_task), dims=dims)
+            mean = normal_child("w_task", w0, tau_task, *said, dims=dims)
+            pm.Deterministic("w_task", guide.unrotated(mean), dims=dims)
         else:
-            w0 = normal_child("w0", *prior, guide.estimate[0], 1 / variance[0], dims="weight")
-            mean = pm.Deterministic("w0", guide.unrotated(w0), dims="weight")[None]
+            w0 = normal_child("w0", *prior, guide.estimate, 1 / variance, dims="weight")
+            mean = w0[None]
+        pm.Deterministic("w0", guide.unrotated(w0), dims="weight")
 
         log_p = collapsed_likelihood(summary, mean, typical, L, log_sigma, outlier_share)
         pm.Potential("likelihood", log_p)

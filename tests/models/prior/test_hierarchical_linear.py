@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import arviz as az
 import numpy as np
 import pandas as pd
@@ -6,7 +8,11 @@ import pytest
 from scipy import sparse
 
 import bayes_transfer as bt
+from bayes_transfer.blocks.linear import matching
 from bayes_transfer.blocks.linear.families import FAMILIES
+from bayes_transfer.estimators import tabular
+from bayes_transfer.estimators.regressor import Regressor as BaseRegressor
+from bayes_transfer.inference.draws import flat_draws
 
 Regressor, Classifier = bt.HierarchicalRegressor, bt.HierarchicalClassifier
 ARMS = pd.DataFrame(
@@ -269,3 +275,48 @@ def test_too_many_weights_are_refused_before_anything_is_made_dense():
     X = sparse.random(1000, 1_000_000, 1e-6, "csr", rng=0)
     with pytest.raises(ValueError, match="1,000,000 weights"):
         Regressor().fit(X, np.arange(1000.0))
+
+
+@pytest.mark.parametrize("family", ["normal", "student_t"])
+def test_moments_of_the_weights_give_those_of_the_draws(family):
+    split = Regressor.simulate(1, 0)
+    model = fit(Regressor, split, family=family)
+    by_draw = BaseRegressor._moments(model, model._new_rows(split.X), True)
+    np.testing.assert_allclose(model.predict(split.X, return_std=True), by_draw.T, atol=1e-12)
+
+
+def test_blocks_of_rows_change_no_answer(monkeypatch):
+    split = Classifier.simulate(1, 0, n_classes=3)
+    tasks = {name: len(name) for name in [*split.X["domain"].unique(), "newest", "new site"]}
+    options = {"tasks": tasks, "new_domains": "allow", "inference": bt.NUTS(draws=400, tune=200)}
+    X = split.X_test.assign(domain=np.resize(list(tasks), len(split.X_test)))
+    model = fit(Classifier, split, **options)
+    proba, sites = model.predict_proba(X), model._summaries.sites
+    monkeypatch.setattr(tabular, "_CELLS_AT_ONCE", 100)
+    monkeypatch.setattr(matching, "_PREDICTORS_PER_BLOCK", 120)
+    np.testing.assert_allclose(model.predict_proba(X), proba)
+    in_pieces = model._encoded_copy(split.X, split.y, None)[1].pilot.sites
+    np.testing.assert_allclose(in_pieces.precision[:-1], sites.precision[:-1], atol=1e-9)
+
+
+def test_a_source_is_left_out_as_in_a_fit_without_it():
+    model, rng = fit(Regressor, Regressor.simulate(1, 0, n_sources=5)), np.random.default_rng(0)
+    data = replace(model._training, frozen=model._training.frozen.times(np.arange(6) != 5))
+    refitted = [model._hierarchy().without(d, model._summaries, rng) is None for d in range(5)]
+    assert sum(refitted) < 3
+    for source in {np.argmax(refitted), np.argmin(refitted)}:
+        rest = replace(data, target=source)
+        exact = model._run(model._model_for(rest), rest).idata["posterior"]
+        found = model._hierarchy_without(source).draws
+        for name in ("w0", "tau_slope", "sigma"):
+            theirs = flat_draws(exact[name])
+            error = (found[name].mean(axis=0) - theirs.mean(axis=0)) / theirs.std(axis=0)
+            # Either way there are a hundred effective draws or more.
+            np.testing.assert_allclose(error, 0, atol=4 / np.sqrt(100))
+
+
+def test_a_classifier_also_asks_for_the_rows_that_would_teach_it_most():
+    split = Classifier.simulate(1, 0, n_target=2)
+    pool = pd.DataFrame(np.vstack([np.zeros((100, 3)), np.eye(3).repeat(10, axis=0)]))
+    chosen = fit(Classifier, split, robust_weight=1).suggest_labels(pool.add_prefix("x"), 40)
+    assert (chosen >= 100).sum() > 40 * 30 / 130 + 4

@@ -216,3 +216,11 @@ def test_it_beats_both_baselines_on_the_election_survey():
         losses.append([-model.log_density(split.X_test, split.y_test).mean() for model in models])
     ours, *baselines = np.mean(losses, axis=0)
     assert ours < min(baselines)
+
+
+def test_interpolated_evidence_is_that_of_each_draw(small):
+    fitted = small[1]
+    lenders, counts = Lenders(fitted._tables, fitted._counts, 0), fitted._counts[0]
+    kappa = np.random.default_rng(0).lognormal(3, 2.2, (300, len(fitted._tables.levels)))
+    each = np.vstack([lenders.log_evidence(draw[None], counts) for draw in kappa])
+    np.testing.assert_allclose(lenders.log_evidence(kappa, counts), each, atol=1e-3)
