@@ -1,6 +1,8 @@
 """Fold new documents into fitted topics: find their own variables, with the shared ones held."""
 
-from collections.abc import Callable, Collection
+import gc
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -20,6 +22,22 @@ _LEAST_PROBABILITY = 1e-14
 # size at which building costs little.
 _FEWEST_NUMBERS, _MOST_NUMBERS, _BLOCKS = 250_000, 2_000_000, 8
 _MOST_DOCUMENTS = 20_000
+
+
+@contextmanager
+def _promptly_collected() -> Iterator[None]:
+    """Free a block's model at once. Graphs are cycles, so its counts would wait for the collector.
+
+    While that is paused, all new objects stay in its youngest generation, which is quick to search.
+    """
+    if paused := gc.isenabled():
+        gc.disable()
+    try:
+        yield
+    finally:
+        if paused:
+            gc.collect(0)
+            gc.enable()
 
 
 class FoldingIn(ReadableTopics):
@@ -114,6 +132,7 @@ class FoldingIn(ReadableTopics):
         numbers = np.clip(len(documents) * width // _BLOCKS, _FEWEST_NUMBERS, _MOST_NUMBERS)
         return in_blocks(answer, documents, min(max(numbers, tables) // width, _MOST_DOCUMENTS) + 1)
 
+    @_promptly_collected()
     def _folded_values(self, corpus: Corpus) -> dict[str, np.ndarray]:
         """The posterior means of new documents' own variables, beside the `_known` ones."""
         model, known = self._model_of_new(corpus), self._known_in_float32

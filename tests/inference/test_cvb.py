@@ -3,14 +3,14 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from scipy import optimize, stats
+from scipy import optimize, sparse, stats
 from scipy.special import digamma, softmax
 
 import bayes_transfer as bt
 from bayes_transfer.blocks.admixture import admixture
 from bayes_transfer.inference import cvb
-from bayes_transfer.inference.cvb import sweeps
-from bayes_transfer.inference.cvb.loops import tables_per_weight
+from bayes_transfer.inference.cvb import factors, sweeps
+from bayes_transfer.inference.cvb.loops import merging_changes, tables_per_weight
 
 D, K, V = 60, 3, 12
 _rng = np.random.default_rng(0)
@@ -283,6 +283,30 @@ def test_the_number_of_cores_changes_no_bit(monkeypatch):
         monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", cores)
         fits.append(fit(lda()).idata)
     assert fits[0].equals(fits[1])
+
+
+def test_stepping_by_pieces_changes_no_bit(monkeypatch):
+    whole = parameters(lda())
+    monkeypatch.setattr(factors, "_ENTRIES_PER_PIECE", 7 * K)
+    assert parameters(lda()).equals(whole)
+
+
+def test_the_cost_of_a_merge_equals_that_of_the_merged_model():
+    pairs, shares, cells = (
+        np.array([[0, 1], [1, 2]]),
+        np.float32([0.3, 0.6]),
+        sparse.csr_matrix(COUNTS),
+    )
+    operands = np.float32(THETA), np.float32(PHI.T.copy())
+    found = merging_changes(
+        *operands, cells.indptr, cells.indices, np.float32(cells.data), pairs, shares
+    )
+    for pair, share, (change, variance) in zip(pairs, shares, found.T, strict=True):
+        merged = PHI.copy()
+        merged[pair] = [share, 1 - share] @ PHI[pair]
+        logs = np.log(THETA @ merged / (THETA @ PHI))
+        assert change == pytest.approx((COUNTS * logs).sum(), rel=1e-4)
+        assert variance == pytest.approx((COUNTS * logs**2).sum(), rel=1e-4)
 
 
 MISFITS = {
