@@ -11,6 +11,7 @@ from scipy import sparse
 
 from bayes_transfer.blocks.admixture import admixture
 from bayes_transfer.blocks.declarations import coords, settings, symmetric_dirichlet
+from bayes_transfer.estimators.text.anchors import anchored_start
 from bayes_transfer.estimators.text.sharded import ShardedCounts
 from bayes_transfer.estimators.text.tokens import log_probabilities
 from bayes_transfer.inference import cvb
@@ -48,7 +49,8 @@ def fit_lda(
     if sharded := isinstance(counts, ShardedCounts):
         partition = counts.partition(lambda shard: lda(shard.counts, words, n_topics, alpha, eta))
     model = lda(counts.blank() if sharded else counts, words, n_topics, alpha, eta)
-    structure = Structure(per_row=("theta",), partition=partition if sharded else None)
+    start = partial(anchored_start, counts, n_topics)
+    structure = Structure(start=start, per_row=("theta",), partition=partition if sharded else None)
     affordable = _RESTART_BUDGET // (1 + counts.nnz * n_topics) if restart else 1
     fits = [
         cvb.means(cvb.run(model, rough, structure, rng, False).groups["variational"])

@@ -1,5 +1,6 @@
 """What a topic model does differently when its documents are a Dask collection."""
 
+import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -40,7 +41,10 @@ class OnShards(FoldingIn):
         if not isinstance(data.counts, ShardedCounts):
             return super()._fit_encoded(data)
         self._model = self._model_for(replace(data, counts=data.counts.blank()))
-        fit = self._run(self._model, data)
+        with warnings.catch_warnings():
+            # Start values travel in the graph, since scattered ones would be lost with a worker.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            fit = self._run(self._model, data)
         self.idata_, self._diagnostics, self._reports = fit.idata, fit.diagnostics, {}
         self._learn(data)
         # Like a saved model, it keeps nothing that needs the documents.

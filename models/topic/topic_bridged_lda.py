@@ -152,8 +152,7 @@ class TopicBridgedLDA(ClassTopics):
 
     def _build(self, data: Corpus) -> pm.Model:
         if not self._guided:
-            fitted = self._fitted(data)
-            return self._lda(data.counts if fitted.all() else data.counts[fitted])
+            return self._lda(self._fitted_counts(data))
         counts = self._weighted(data).counts
         if self.supervision == "links":
             links = sample_links(data.labels, self._rng())

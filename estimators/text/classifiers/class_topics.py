@@ -4,9 +4,11 @@ from dataclasses import replace
 from typing import Annotated, Literal
 
 import numpy as np
+from scipy import sparse
 
 from bayes_transfer.blocks.clusters import as_simplexes, near
 from bayes_transfer.estimators.frames import Rows
+from bayes_transfer.estimators.text.anchors import anchored_start
 from bayes_transfer.estimators.text.classifiers.base import TopicCount
 from bayes_transfer.estimators.text.classifiers.bridging import TopicClassifier
 from bayes_transfer.estimators.text.corpus import Corpus
@@ -72,6 +74,10 @@ class ClassTopics(TopicClassifier):
     def _fitted(self, data: Corpus) -> np.ndarray:
         return self._in_fit(data.domain)
 
+    def _fitted_counts(self, data: Corpus) -> sparse.csr_matrix:
+        fitted = self._fitted(data)
+        return data.counts if fitted.all() else data.counts[fitted]
+
     def _restricted(self, data: Corpus) -> np.ndarray:
         return data.labelled & (self.supervision == "labels")
 
@@ -88,7 +94,7 @@ class ClassTopics(TopicClassifier):
     def _start(self, data: Corpus) -> dict[str, np.ndarray]:
         """Each class's topics near its word frequencies, and the background near all classes'."""
         if not self._guided:
-            return super()._start(data)
+            return anchored_start(self._fitted_counts(data), len(self._topic_class), self._rng())
         table = class_table(data, len(self.classes_)).T
         phi = near(np.vstack([table, table.mean(axis=0)])[self._topic_class], self._rng())
         return as_simplexes(phi=phi, theta=np.ones(((~self._restricted(data)).sum(), len(phi))))

@@ -16,6 +16,7 @@ from bayes_transfer.blocks.emissions import EMISSIONS, log_chances
 from bayes_transfer.estimators.base import TransferEstimator
 from bayes_transfer.estimators.frames import Rows, Table, in_blocks, is_frame
 from bayes_transfer.estimators.measurements import MeasurementTable
+from bayes_transfer.estimators.text.anchors import anchored_start
 from bayes_transfer.estimators.text.corpus import Corpus
 from bayes_transfer.estimators.text.tokens import Values
 from bayes_transfer.estimators.text.unlabelled.capped import CappedTopics
@@ -149,7 +150,7 @@ class RowMixture(CappedTopics):
 
     def _start(self, data: Corpus) -> dict[str, np.ndarray]:
         if self._of_words:
-            return super()._start(data)
+            return anchored_start(data.counts, self._cap, self._rng())
         return cluster_estimates(data, self._emission, len(self.domains_), self._n_components(data))
 
     def _rows_per_component(self, data: Corpus, draws: xr.Dataset) -> np.ndarray:
