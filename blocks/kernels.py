@@ -29,7 +29,8 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 
 def fingerprint(function: Any) -> int:
     """A hash of all that numba compiles into a kernel: its file, its constants and its callees'."""
-    functions, parts = [inspect.unwrap(function)], []
+    functions = [inspect.unwrap(function)]
+    parts: list[Any] = []
     for each in functions:
         parts.append(Path(inspect.getfile(each)).read_bytes())
         named = inspect.getclosurevars(each)

@@ -1,5 +1,7 @@
 """Forms that sum over counts, hidden states or paths of tags."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -25,7 +27,7 @@ def state_sum(field: Array, table: Array, states: Array, group: Array, weight: A
     return weight @ sums
 
 
-def chain_likelihood(weights: Array, transitions: Array, *arrays: Array) -> Array:
+def chain_likelihood(weights: Array, transitions: Array, *arrays: Any) -> Array:
     """Σ importance · (the score of a sentence's own tags − log Σ_paths exp(score))"""
     chains = Chains(*arrays)
     tags, tokens = chains.tags, jnp.arange(len(chains.tags))

@@ -59,6 +59,6 @@ def _dots(op: GatheredDot, **kwargs: Any) -> Callable[..., Any]:
 @jax_funcify.register(GatheredDotGradients)
 def _dot_gradients(op: GatheredDotGradients, **kwargs: Any) -> Callable[..., Any]:
     def gradients(left: Any, right: Any, i: Any, j: Any, slopes: Any) -> Any:
-        return jax.vjp(lambda *both: admixtures.gathered_dot(*both, i, j), left, right)[1](slopes)
+        return jax.vjp(lambda a, b: admixtures.gathered_dot(a, b, i, j), left, right)[1](slopes)
 
     return gradients

@@ -11,7 +11,7 @@ from jax.scipy.linalg import cho_solve
 _NUMBERS_PER_BATCH = 2**23
 
 
-def owners(starts: Array, n_items: int) -> Array:
+def owners(starts: Any, n_items: int) -> Array:
     """Each item's run, where run r has the items from `starts[r]` to `starts[r + 1]`."""
     return jnp.zeros(n_items, int).at[starts[1:]].add(1, mode="drop").cumsum()
 
