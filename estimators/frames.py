@@ -49,7 +49,7 @@ class Rows:
 
 
 def in_blocks(
-    answer: Callable[[Rows], np.ndarray], rows: Rows, size: int = ROWS_AT_ONCE
+    answer: Callable[[Any], np.ndarray], rows: Any, size: int = ROWS_AT_ONCE
 ) -> np.ndarray:
     """`answer(rows)`, an array with an entry for each row, from `size` rows at a time."""
     first = answer(rows[:size])

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from bayes_transfer.blocks.ranking import best_columns
 from bayes_transfer.estimators.ratings.encoding import Pairs
 from bayes_transfer.estimators.storage import storable
 
@@ -79,7 +80,7 @@ def hits(
     for some in np.array_split(users, 1 + len(users) * len(items) // _SCORES_AT_ONCE):
         table, theirs = np.array(scores(some), float), seen[np.isin(seen.user, some)]
         table[np.searchsorted(some, theirs.user), np.searchsorted(items, theirs.item)] = -np.inf
-        best = np.argsort(-table, axis=1, kind="stable")[:, :n]
+        best = best_columns(table, n)
         best = np.where(np.take_along_axis(table, best, axis=1) > -np.inf, items[best], -1)
         asked = np.isin(clicks.user, some)
         lists = best[np.searchsorted(some, clicks.user[asked])]

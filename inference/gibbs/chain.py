@@ -29,6 +29,7 @@ _FIRST_WIDE_SWEEPS, _WIDE_EVERY, _FEW_MEMBERS = 8, 8, 200
 _REACH = 12.0
 # A weak factor's scale, as a share of the noise.
 _WEAK = 0.05
+_NO_SUMS = np.empty((3, 0))
 
 
 class Workspace:
@@ -62,7 +63,6 @@ class Chain:
         self._quadratics, self._residuals = passes_for(self._user_work.table.shape[1])
         self._problem, self._rng, self._sweeps = problem, rng, 0
         self._rescale_every = 2 + problem.n_ratings // _RATINGS_PER_RESCALING
-        self._all_have_biases = problem.has_biases.all()
 
     def sweep(self) -> None:
         seed_thread(int(self._rng.integers(2**32)))
@@ -131,9 +131,11 @@ class Chain:
             sums = self._sum_errors(own, other)
             if is_users:
                 draw_noise(domains, side.weight, own.cells, sums, self._reach)
+            if other.side.mean.size:
+                shift_factors(other.side, side, domains, own.cells, sums)
             draw_intercepts(domains, side, own.cells, sums)
-        if self._all_have_biases and side.mean.size:
-            shift_factors(side, other.side)
+        elif domains.has_biases.all():
+            shift_factors(other.side, side, domains, own.cells, _NO_SUMS)
 
     @property
     def _relaxation(self) -> float:

@@ -14,7 +14,7 @@ from bayes_transfer.inference.gibbs.reading import Factorisation
 from bayes_transfer.inference.gibbs.roles import SPARE_FREEDOM, covariance_root
 from bayes_transfer.inference.gibbs.scalars import GRID, slice_width
 from bayes_transfer.inference.gibbs.state import Side
-from bayes_transfer.inference.gibbs.symmetries import mix_factors, shift_factors
+from bayes_transfer.inference.gibbs.symmetries import mix_factors
 
 # With a domain last, the last entry of the Wishart's root is χ with 1 + SPARE_FREEDOM degrees.
 _ROOT_PRIOR = ((1 + SPARE_FREEDOM) * GRID - np.exp(2 * GRID) / 2)[None]
@@ -175,7 +175,7 @@ class CorrelatedChain(Chain):
         biases -= step[:, None]
 
     def _shift_factors(self) -> None:
-        """Add to the users' mean what is taken from all their deviations, or from items' biases."""
+        """Add to the users' mean what is taken from all their deviations."""
         users, factors = self.users, self._vectors[1:]
         pull = np.linalg.inv(self._covariance).sum(axis=0) / users.scale[1:, None] ** 2
         prior, gap = users.mean_precision[1:, 0], (users.mean_centre - users.mean)[1:, 0]
@@ -185,7 +185,6 @@ class CorrelatedChain(Chain):
         )
         users.mean[1:, 0] += step
         factors -= step[:, None, None]
-        shift_factors(users, self.items)
 
     def _draw_covariance(self) -> None:
         """Draw Ω given the vectors, by proposing from an inverse Wishart."""

@@ -142,7 +142,7 @@ def _near_stretch(step: float, given: Any) -> tuple[float, float, float]:
         information += (_ONE - share) * (_ONE - share)
     prior = _log_prior_of_stretch(step, given)
     rise = (_log_prior_of_stretch(step + GRID_STEP, given) - prior) / GRID_STEP
-    return total / 2 + prior, slope + (rise if np.isfinite(rise) else 0), 2 * information + 2
+    return total / 2 + prior, slope + (rise if np.isfinite(rise) else 0), 2 * float(information) + 2
 
 
 @helper

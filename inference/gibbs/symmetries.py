@@ -16,12 +16,18 @@ from bayes_transfer.inference.gibbs.scalars import (
     helper,
     slice_step,
 )
-from bayes_transfer.inference.gibbs.state import Side, mean_of_run
+from bayes_transfer.inference.gibbs.state import Cells, Domains, Side, mean_of_run
 
 
 @fast_kernel
-def shift_factors(side: Side, partners: Side) -> None:
-    """Add t to a factor of every member, and take t times that factor from each partner's bias."""
+def shift_factors(
+    side: Side, partners: Side, domains: Domains, cells: Cells, sums: np.ndarray
+) -> None:
+    """Add t to a factor of every member, and take t times the partners' factor from their biases
+    and, for its average, from the intercepts.
+
+    A domain without biases does change. Only its `cells` of partners need `sums`, which stay true.
+    """
     bias, prior = partners.deviation[0], partners.scale[0] ** -2
     factor = np.empty_like(bias)
     for k in range(1, len(side.scale)):
@@ -29,14 +35,46 @@ def shift_factors(side: Side, partners: Side) -> None:
             mean = mean_of_run(partners, k, run)
             for j in range(partners.runs[run], partners.runs[run + 1]):
                 factor[j] = mean + partners.deviation[k, j]
+        average = _centre(factor)
         precision, slope = prior * _dot(factor, factor), prior * _dot(factor, bias)
         for g in range(side.mean.shape[1]):
             precision += side.mean_precision[k, g]
             slope += side.mean_precision[k, g] * (side.mean_centre[k, g] - side.mean[k, g])
+        for d in range(len(domains.noise)):
+            weighted = average * domains.intercept_precision[d]
+            precision += weighted * average
+            slope += weighted * (domains.intercept[d] - domains.intercept_centre[d])
+            for c in _cells_without_biases(domains, cells, d):
+                j = cells.member[c]
+                weight = (1 if domains.is_binary[d] else partners.weight[j]) / domains.noise[d] ** 2
+                precision += weight * sums[0, c] * factor[j] ** 2
+                slope += weight * sums[1, c] * factor[j]
+
         step = gaussian_step(precision, slope)
         _add(bias, factor, -step)
         for g in range(side.mean.shape[1]):
             side.mean[k, g] += step
+        for d in range(len(domains.noise)):
+            domains.intercept[d] -= step * average
+            for c in _cells_without_biases(domains, cells, d):
+                sums[1, c] -= step * sums[0, c] * factor[cells.member[c]]
+
+
+@helper
+def _cells_without_biases(domains: Domains, cells: Cells, d: int) -> range:
+    return range(cells.domain_starts[d], cells.domain_starts[d + (domains.has_biases[d] == 0)])
+
+
+@helper
+def _centre(values: np.ndarray) -> float:
+    """Subtract the average, and return it."""
+    total = np.float32(0)
+    for i in range(len(values)):
+        total += values[i]
+    average = np.float32(total / len(values))
+    for i in range(len(values)):
+        values[i] -= average
+    return float(average)
 
 
 @fast_kernel
