@@ -1,16 +1,11 @@
 """Evidence about borrowing from held-out scores, for models that have no marginal likelihood."""
 
-import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
-from scipy.special import logsumexp
 
 from bayes_transfer.estimators.verdict import Evidence
-
-_FEWEST_DRAWS_TO_SMOOTH = 25
 
 
 def held_out_evidence(
@@ -65,18 +60,3 @@ def cross_validated(
     for each in np.unique(fold):
         scores[fold == each] = score(rows[fold != each], rows[fold == each])
     return scores
-
-
-def leave_one_out(log_likelihood: np.ndarray) -> np.ndarray:
-    """Each row's log score had it been left out, by Pareto-smoothed importance sampling.
-
-    `log_likelihood` is draws × rows. The result flatters a row that has parameters nearly to
-    itself, such as the only example of a class: use `cross_validated` for those.
-    """
-    if len(log_likelihood) < _FEWEST_DRAWS_TO_SMOOTH:
-        return -logsumexp(-log_likelihood, axis=0, b=1 / len(log_likelihood))
-    # ArviZ refuses a tail of equal values, which a certain prediction has.
-    untied = log_likelihood + np.linspace(0, 1e-9, len(log_likelihood))[:, None]
-    with warnings.catch_warnings(action="ignore"):
-        log_weights, _ = array_stats.psislw(untied.T, axis=-1)
-    return logsumexp(log_weights + log_likelihood.T, axis=1)

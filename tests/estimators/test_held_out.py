@@ -1,25 +1,8 @@
 import numpy as np
 import pytest
-from scipy import stats
 
 from bayes_transfer.estimators import held_out
 from bayes_transfer.estimators.verdict import report_evidence
-
-
-def test_leave_one_out_matches_the_closed_form_for_a_normal_mean():
-    rng = np.random.default_rng(0)
-    y, n_draws = rng.normal(size=12), 20_000
-    means = rng.normal(y.mean(), len(y) ** -0.5, (n_draws, 1))
-    log_likelihood = stats.norm.logpdf(y, means)
-    exact = stats.norm.logpdf(y, (y.sum() - y) / 11, np.sqrt(1 + 1 / 11))
-    weights = np.exp(-log_likelihood)
-    error = weights.std(axis=0) / weights.mean(axis=0) / np.sqrt(n_draws)
-    assert (abs(held_out.leave_one_out(log_likelihood) - exact) < 4 * error).all()
-
-
-def test_leave_one_out_keeps_a_score_on_which_all_draws_agree():
-    np.testing.assert_allclose(held_out.leave_one_out(np.full((100, 2), -3.0)), -3)
-    np.testing.assert_allclose(held_out.leave_one_out(np.full((2, 2), -3.0)), -3)
 
 
 def test_no_row_is_scored_by_a_fit_that_saw_it():
