@@ -45,7 +45,8 @@ class Passes:
         self._theta_shape = (counts.shape[0], width or n_topics)
         self._phi_shape = (counts.shape[1] * with_phi, n_topics)
         affordable = counts.nnz // (_CELLS_PER_CHUNK_AND_COLUMN * counts.shape[1])
-        self._n_chunks = min(1 << max(affordable, 2).bit_length() - 1, _MAX_CHUNKS)
+        least = 2 if counts.nnz else 1
+        self._n_chunks = min(1 << max(affordable, least).bit_length() - 1, _MAX_CHUNKS)
 
     @functools.cached_property
     def for_theta(self) -> np.ndarray:

@@ -9,6 +9,7 @@ scheduler and the workers. So it does not depend on free cores, and has no netwo
 
 import time
 from collections.abc import Callable
+from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -25,12 +26,16 @@ DOCUMENTS_PER_SHARD, N_TOPICS = (500, 50_000, 200_000), (20, 100)
 WARM_UP, SWEEPS = 3, 6
 
 
-def seconds_a_sweep(sweep: Callable[[], float], clock: Callable[[], float]) -> float:
+def per_sweep(sweep: Callable[[], float], meter: Callable[[], Any]) -> Any:
     for done in range(WARM_UP + SWEEPS):
         if done == WARM_UP:
-            start = clock()
+            start = meter()
         sweep()
-    return (clock() - start) / SWEEPS
+    return (meter() - start) / SWEEPS
+
+
+def on_worker(dask_worker: Any) -> np.ndarray:
+    return np.array([time.process_time(), dask_worker.transfer_outgoing_bytes_total / 2**20])
 
 
 def row(counts: sparse.csr_matrix, n_topics: int, client: Client) -> dict[str, float]:
@@ -42,14 +47,16 @@ def row(counts: sparse.csr_matrix, n_topics: int, client: Client) -> dict[str, f
     estimator, corpus = lda._encoded_copy(shards, None, None)
     team = OnWorkers(model, estimator._partition(corpus), ("theta",), {}, rng, "numba")
 
-    def everywhere() -> float:
-        return time.process_time() + sum(client.run(time.process_time).values())
+    def everywhere() -> np.ndarray:
+        return sum(client.run(on_worker).values()) + np.array([time.process_time(), 0])
 
+    seconds, megabytes = per_sweep(team.sweep, everywhere)
     return {
         "topics": n_topics,
         "nonzeros a shard": counts.nnz // 2,
-        "one process": seconds_a_sweep(Sweeper(model, {}, rng).sweep, time.process_time),
-        "cluster": seconds_a_sweep(team.sweep, everywhere),
+        "one process": per_sweep(Sweeper(model, {}, rng).sweep, time.process_time),
+        "cluster": seconds,
+        "MB sent": megabytes,
     }
 
 

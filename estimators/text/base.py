@@ -16,17 +16,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayes_transfer.estimators.frames import Rows, in_blocks
 from bayes_transfer.estimators.report import TransferReport
-from bayes_transfer.estimators.shards import Shards, is_dask
+from bayes_transfer.estimators.shards import is_dask
 from bayes_transfer.estimators.text import topic_report
 from bayes_transfer.estimators.text.corpus import Corpus
-from bayes_transfer.estimators.text.on_shards import OnShards
+from bayes_transfer.estimators.text.on_shards import SCORES, OnShards
 from bayes_transfer.estimators.text.sharded import learn_corpus
 from bayes_transfer.estimators.vocabulary import MAX_WORDS
 from bayes_transfer.inference.checks import Count
 from bayes_transfer.inference.settings import CVB, Settings
 from bayes_transfer.inference.structure import Exchangeable, Structure
-
-_SCORES = ["tokens", "log_likelihood"]
 
 
 class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnShards):
@@ -67,7 +65,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnShards
         A document's halves and weights do not depend on the other documents in `X`.
         """
         if is_dask(X):
-            held_out = Shards.of_dask(X, None, domains).sum(self._for_workers()._summed_scores)
+            held_out = self._summed_scores(X, domains)
         else:
             held_out = self.held_out_scores(X, domains=domains).sum()
         if not held_out["tokens"]:
@@ -76,7 +74,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnShards
 
     def held_out_scores(self, X: Any, *, domains: Any = None) -> pd.DataFrame:
         """Each document's known `tokens`, and the `log_likelihood` of them behind `perplexity`."""
-        return pd.DataFrame(self._for_documents(self._held_out, X, domains), columns=_SCORES)
+        return pd.DataFrame(self._for_documents(self._held_out, X, domains), columns=SCORES)
 
     def count_unknown_words(self, X: Any, *, domains: Any = None) -> np.ndarray:
         """How many tokens of each document are skipped because the vocabulary lacks them."""
@@ -139,12 +137,6 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnShards
     def _backend(self) -> str:
         """That of the engine, for a first fit to use too."""
         return getattr(self.inference, "backend", "numba")
-
-    def _summed_scores(self, part: tuple[Any, None, Any]) -> pd.Series:
-        X, _, domains = part
-        return (
-            self.held_out_scores(X, domains=domains).sum() if X.shape[0] else pd.Series(0, _SCORES)
-        )
 
     def _words(self) -> np.ndarray:
         return self._vocabulary.words.to_numpy()

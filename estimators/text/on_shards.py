@@ -18,6 +18,8 @@ from bayes_transfer.estimators.text.sharded import ShardedCounts
 from bayes_transfer.inference.settings import as_settings
 from bayes_transfer.inference.structure import Partition
 
+SCORES = ["tokens", "log_likelihood"]
+
 
 class OnShards(FoldingIn):
     """Base of the topic models. One whose `_takes_shards` is true must keep to two rules.
@@ -85,6 +87,16 @@ class OnShards(FoldingIn):
     def _weights_of_part(self, part: tuple[Any, None, Any]) -> np.ndarray:
         X, _, domains = part
         return self._transform(X, domains) if X.shape[0] else np.empty((0, len(self.components_)))
+
+    def _summed_scores(self, X: Any, domains: Any) -> pd.Series:
+        """The totals of `held_out_scores`, from one pass over a Dask collection."""
+        return Shards.of_dask(X, None, domains).sum(self._for_workers()._scores_of_part)
+
+    def _scores_of_part(self, part: tuple[Any, None, Any]) -> pd.Series:
+        X, _, domains = part
+        if not X.shape[0]:
+            return pd.Series(0.0, SCORES)
+        return self.held_out_scores(X, domains=domains).sum()
 
     def _for_workers(self) -> Self:
         """A copy with nothing of the training documents."""

@@ -9,9 +9,9 @@ results were lost with a worker.
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
-from itertools import batched
+from itertools import accumulate, batched, pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -82,22 +82,17 @@ class OnWorkers:
         shared = {name: value for name, value in start.items() if name not in by_row}
         common = self._task((partition.build, shared, deepcopy(rng), backend), traverse=False)
 
-        def sweeper(
-            part: Any, first: int, size: int, cells: tuple[int, int], is_shard: bool
-        ) -> Any:
-            place = Place(per_row, (first, n_rows - first - size), cells, is_shard)
-            own = {name: np.float32(value[first : first + size]) for name, value in by_row.items()}
-            return self._task(_begun)(common, part, self._task((own, place), traverse=False))
+        def begun(part: Any, rows: range, cells: range, is_shard: bool = True) -> Any:
+            around = (rows.start, n_rows - rows.stop), (cells.start, n_cells - cells.stop)
+            own = {name: np.float32(value[rows]) for name, value in by_row.items()}
+            given = self._task((own, Place(per_row, *around, is_shard)), traverse=False)
+            return self._task(_begun)(common, part, given)
 
-        shards, first, before = [], 0, 0
-        for part, size, cells in zip(
-            partition.parts, partition.n_rows, partition.n_cells, strict=True
-        ):
-            shards.append(sweeper(part, first, size, (before, n_cells - before - cells), True))
-            first, before = first + size, before + cells
+        spans = (_spans(each) for each in (partition.n_rows, partition.n_cells))
+        shards = [begun(*each) for each in zip(partition.parts, *spans, strict=True)]
         empty = self._task(partition.empty, traverse=False)
         self._rng = rng
-        self._keep(sweeper(empty, 0, 1, (0, n_cells), False), shards)
+        self._keep(begun(empty, range(1), range(0), is_shard=False), shards)
 
     def sweep(self) -> float:
         loan = self._task(_loan)(self._centre)
@@ -141,10 +136,17 @@ class OnWorkers:
 type Team = InProcess | OnWorkers
 
 
+def _spans(sizes: Sequence[int]) -> Iterator[range]:
+    return starmap(range, pairwise(accumulate(sizes, initial=0)))
+
+
 def _begun(common: tuple[Any, ...], part: Any, own: tuple[Arrays, Place]) -> Sweeper:
     (build, shared, rng, backend), (start, place) = common, own
     with _BUILDING:
-        return Sweeper(build(part), {**shared, **start}, deepcopy(rng), None, backend, place)
+        sweeper = Sweeper(build(part), {**shared, **start}, deepcopy(rng), None, backend, place)
+    if others := sorted((sweeper.factors.keys() - sweeper.simplexes) & {*place.per_row}):
+        raise ValueError(f"On shards, each row's {others[0]!r} needs a Dirichlet or Beta prior.")
+    return sweeper
 
 
 def _loan(centre: Sweeper) -> tuple[Arrays, Arrays]:

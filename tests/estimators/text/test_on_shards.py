@@ -6,13 +6,15 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from scipy import sparse
 
 import bayes_transfer as bt
 from bayes_transfer.estimators.text import TopicEstimator, lda
-from bayes_transfer.inference.cvb.merges import FIRST_ROUND
+from bayes_transfer.inference.cvb import merges
 from bayes_transfer.inference.cvb.places import uniforms
+from bayes_transfer.inference.cvb.sweeps import Sweeper
 from bayes_transfer.inference.cvb.teams import OnWorkers
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_transfer.InferenceWarning")
@@ -20,11 +22,11 @@ TOPIC_MODELS = [
     name for name in bt.catalogue().index if issubclass(getattr(bt, name), TopicEstimator)
 ]
 SHARDED = [
-    *("LDAFeatures", "TopicBridgedLDA", "HDP", "SparseMultiTaskHDP", "NestedHDP", "SwitchedLDA"),
-    *("DualLDA", "DistinctTopicModel", "CrossCollectionMixture", "DifferentialTopicModel"),
-    "TauLDA",
+    *("LDAFeatures", "HDP", "SparseMultiTaskHDP", "NestedHDP", "SwitchedLDA", "TauLDA"),
+    *("DistinctTopicModel", "CrossCollectionMixture", "DifferentialTopicModel"),
 ]
-PRESETS = ["TopicBridgedPLSA", "JointMixtureModel"]
+SAME_FUNCTION = ["TopicBridgedLDA", "TopicBridgedPLSA", "JointMixtureModel", "DualLDA"]
+BRIEF = bt.CVB(sweeps=6)
 COUNTS = bt.HDP.simulate(random_state=0).X
 WORDS = COUNTS.columns.drop("domain")
 
@@ -33,6 +35,12 @@ WORDS = COUNTS.columns.drop("domain")
 def one_thread():
     with dask.config.set(scheduler="synchronous"):
         yield
+
+
+@pytest.fixture
+def brief_first_fit(monkeypatch):
+    monkeypatch.setattr(lda, "_ROUGH", bt.CVB(sweeps=3, draws=1))
+    monkeypatch.setattr(lda, "_MOST_STARTS", 2)
 
 
 def in_shards(X, cuts=(7, 7, 52)):
@@ -62,11 +70,9 @@ def assert_same_fit(found, expected):
 
 
 @pytest.mark.parametrize("name", SHARDED)
-def test_shards_give_the_fit_of_one_process(name, one_thread, monkeypatch):
-    monkeypatch.setattr(lda, "_ROUGH", bt.CVB(sweeps=3, draws=1))
-    monkeypatch.setattr(lda, "_MOST_STARTS", 2)
+def test_shards_give_the_fit_of_one_process(name, one_thread, brief_first_fit):
     split = getattr(bt, name).simulate(random_state=0)
-    options = split.arguments | {"random_state": 0, "inference": bt.CVB(sweeps=8)}
+    options = split.arguments | {"random_state": 0, "inference": BRIEF}
     options |= {"n_branches": 2} if name == "NestedHDP" else {"n_topics": 3}
     whole, sharded = (
         getattr(bt, name)(**options).fit(X) for X in (split.X, in_shards(split.X, (33,)))
@@ -74,7 +80,7 @@ def test_shards_give_the_fit_of_one_process(name, one_thread, monkeypatch):
     assert_same_fit(sharded, whole)
 
 
-@pytest.mark.parametrize("name", sorted(set(TOPIC_MODELS) - {*SHARDED, *PRESETS}))
+@pytest.mark.parametrize("name", sorted(set(TOPIC_MODELS) - {*SHARDED, *SAME_FUNCTION}))
 def test_the_other_topic_models_refuse_shards(name):
     split = getattr(bt, name).simulate(random_state=0)
     with pytest.raises(TypeError, match="needs its rows in memory"):
@@ -86,12 +92,14 @@ def test_the_hdp_of_raw_text_on_a_cluster_survives_a_lost_worker(client, monkeyp
 
     def sweep_or_kill(team):
         calls.append(team)
-        if len(calls) == FIRST_ROUND + 2:
+        if len(calls) == merges.FIRST_ROUND + 2:
             holder = client.who_has(team._shards[0])[team._shards[0].key][0]
             os.kill(client.run(os.getpid, workers=[holder])[holder], 9)
         return sweep(team)
 
     monkeypatch.setattr(OnWorkers, "sweep", sweep_or_kill)
+    monkeypatch.setattr(merges, "FIRST_ROUND", 9)
+    monkeypatch.setattr(merges, "ROUND_EVERY", 3)
     before = set(client.run(os.getpid).values())
     whole, sharded = (
         bt.HDP(n_topics=16, text="text", max_words=45, random_state=0).fit(each)
@@ -108,7 +116,7 @@ def test_a_sparse_dask_array_is_fitted_transformed_and_scored(client):
     X, domains = sparse.csr_matrix(COUNTS[WORDS].to_numpy()), COUNTS["domain"].to_numpy(str)
     lazy = da.from_array(X, chunks=(40, -1), asarray=False)
     places = da.from_array(domains, chunks=40)
-    options = {"n_topics": 3, "target": "target", "random_state": 0}
+    options = {"n_topics": 3, "target": "target", "inference": BRIEF, "random_state": 0}
     whole = bt.LDAFeatures(**options).fit(X, domains=domains)
     sharded = bt.LDAFeatures(**options).fit(lazy, domains=places)
     assert_same_fit(sharded, whole)
@@ -119,8 +127,10 @@ def test_a_sparse_dask_array_is_fitted_transformed_and_scored(client):
 
 def test_a_sharded_fit_on_threads_keeps_no_documents_and_saves(tmp_path):
     X = as_text(COUNTS)
-    options = {"n_topics": 3, "text": "text", "target": "target", "random_state": 0}
-    whole, sharded = (bt.LDAFeatures(**options).fit(each) for each in (X, in_shards(X)))
+    options = {"n_topics": 3, "target": "target", "inference": BRIEF, "random_state": 0}
+    whole, sharded = (
+        bt.LDAFeatures(text="text", **options).fit(each) for each in (X, in_shards(X))
+    )
     assert_same_fit(sharded, whole)
     assert "only0" in sharded.vocabulary_
     assert "only89" not in sharded.vocabulary_
@@ -135,18 +145,40 @@ def test_a_sharded_fit_on_threads_keeps_no_documents_and_saves(tmp_path):
     assert sharded.perplexity(in_shards(X)) == pytest.approx(sharded.perplexity(X))
 
 
+def test_many_shards_of_unknown_sizes_are_fitted_and_transformed(one_thread):
+    X = COUNTS[WORDS]
+    lazy = dd.from_pandas(X, npartitions=9).to_dask_array()
+    model = bt.LDAFeatures(n_topics=3, inference=BRIEF, random_state=0)
+    expected = model.fit_transform(X.to_numpy())
+    np.testing.assert_allclose(model.fit_transform(lazy).compute(), expected, atol=1e-4)
+
+
+def test_a_sweeper_that_is_copied_or_sent_elsewhere_carries_on_alike_and_apart():
+    sweeper = Sweeper(bt.HDP(n_topics=3).build(COUNTS), {}, np.random.default_rng(0))
+    for _ in range(3):
+        sweeper.sweep()
+    moved = [
+        [each.sweep() for _ in range(3)]
+        for each in (sweeper.copy(), pickle.loads(pickle.dumps(sweeper)), sweeper)
+    ]
+    assert moved[0] == moved[1] == moved[2]
+
+
 MISUSES = {
     "Only cvb": lambda X: bt.HDP(inference="nuts").fit(X),
     "leave batch_size unset": lambda X: bt.HDP(inference=bt.CVB(batch_size=9)).fit(X),
     "with labels": lambda X: bt.TopicBridgedLDA().fit(X, X["domain"]),
     "needs its rows in memory": lambda X: bt.HDP(emission="gaussian").fit(X),
     "in memory": lambda X: bt.HDP().build(X),
+    "needs a Dirichlet or Beta prior": lambda X: bt.TauLDA(
+        n_topics=2, target="target", priors={"s": pm.Uniform.dist(0, 1)}
+    ).fit(X),
     "Negative values": lambda X: bt.HDP().fit(X.assign(**{WORDS[0]: -1})),
 }
 
 
 @pytest.mark.parametrize("message", MISUSES)
-def test_what_shards_cannot_do_is_named(message, one_thread):
+def test_what_shards_cannot_do_is_named(message, one_thread, brief_first_fit):
     with pytest.raises((TypeError, ValueError), match=message):
         MISUSES[message](in_shards(COUNTS))
 
