@@ -36,12 +36,13 @@ def anchored_start(counts: Any, n_topics: int, rng: np.random.Generator) -> dict
     if min(np.count_nonzero(totals), counts.shape[0]) < 2 * (n_topics + _SPARE_DIRECTIONS):
         return {}
     frequencies = totals + _RARE * totals.mean()
-    scale = np.float32(frequencies**-0.5)[:, None]
+    scale = frequencies[:, None].astype(np.float32) ** -0.5
     vectors = _leading(lambda x: scale * _together(counts, scale * x), len(totals), n_topics, rng)
     anchors = linalg.qr(vectors.T, mode="r", pivoting=True)[1][:n_topics]
     phi = linalg.solve(vectors[anchors].T, vectors.T).clip(min=0) / scale.T
     phi = phi / phi.sum(axis=1, keepdims=True) + _BACKGROUND * frequencies / frequencies.sum()
-    return {"phi": np.float32(phi / (1 + _BACKGROUND)), "theta": np.full(n_topics, 1 / n_topics)}
+    phi /= 1 + _BACKGROUND
+    return {"phi": phi.astype(np.float32), "theta": np.full(n_topics, 1 / n_topics)}
 
 
 def _leading(

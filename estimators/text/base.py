@@ -23,7 +23,7 @@ from bayes_transfer.estimators.text.on_shards import SCORES, OnShards
 from bayes_transfer.estimators.text.sharded import learn_corpus
 from bayes_transfer.estimators.vocabulary import MAX_WORDS
 from bayes_transfer.inference.checks import Count
-from bayes_transfer.inference.settings import CVB, Settings
+from bayes_transfer.inference.settings import CVB, Backend, Settings
 from bayes_transfer.inference.structure import Exchangeable, Structure
 
 
@@ -134,7 +134,7 @@ class TopicEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnShards
         return function(*data, **{name: known[name] for name in wanted if name in known} | given)
 
     @property
-    def _backend(self) -> str:
+    def _backend(self) -> Backend:
         """That of the engine, for a first fit to use too."""
         return getattr(self.inference, "backend", "numba")
 

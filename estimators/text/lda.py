@@ -15,7 +15,7 @@ from bayes_transfer.estimators.text.anchors import anchored_start
 from bayes_transfer.estimators.text.sharded import ShardedCounts
 from bayes_transfer.estimators.text.tokens import log_probabilities
 from bayes_transfer.inference import cvb
-from bayes_transfer.inference.settings import CVB
+from bayes_transfer.inference.settings import CVB, Backend
 from bayes_transfer.inference.structure import Structure
 
 # A first fit is refined afterwards, so it need not converge.
@@ -42,7 +42,7 @@ def fit_lda(
     eta: float,
     rng: np.random.Generator,
     restart: bool = True,
-    backend: str = "numba",
+    backend: Backend = "numba",
 ) -> dict[str, np.ndarray]:
     """The posterior means of `theta` and `phi` after a short fit, or the likeliest of a few."""
     words, rough = range(counts.shape[1]), replace(_ROUGH, backend=backend)

@@ -61,7 +61,7 @@ class ShardedCounts:
     def __getitem__(self, mask: np.ndarray) -> Self:
         """The documents where a boolean mask is true."""
         sizes = np.array([each.sum() for each in self._by_shard(mask)])
-        parts, kept = self.each(getitem, mask).parts, np.flatnonzero(sizes)
+        parts, kept = self.each(getitem, mask).parts, np.flatnonzero(sizes).tolist()
         shards = Shards([parts[i] for i in kept], [self.shards.numbers[i] for i in kept], lazy=True)
         rows = {name: getattr(self, name)[mask] for name in ("lengths", "cells", "domain")}
         return replace(self, shards=shards, sizes=sizes[kept], **rows)
@@ -88,11 +88,11 @@ class ShardedCounts:
 
 
 def learn_corpus(
-    rows: Rows, options: tuple[Any, ...], chosen: np.ndarray | None
+    rows: Rows, options: tuple[Any, Any, Any], chosen: np.ndarray | None
 ) -> tuple[Vocabulary, Corpus]:
     """The vocabulary of the `chosen` rows, and all the rows' corpus. `rows.X` may be shards."""
     shards = rows.X if isinstance(rows.X, Shards) else Shards([rows])
-    vocabulary, parts = Vocabulary.learn_in_shards(shards, *options, chosen=chosen)
+    vocabulary, parts = Vocabulary.learn_in_shards(shards, *options, chosen)
     corpora = parts.map(_as_corpus)
     if not shards.lazy:
         return vocabulary, corpora.parts[0]

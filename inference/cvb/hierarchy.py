@@ -57,8 +57,8 @@ class Hierarchy:
     def update(self, factors: Mapping[str, Any], points: Arrays, exchange: Exchange) -> None:
         """Count the children's tables. Gammas move at once; the others through `gradients`."""
         children = [factors[name] for name in self.children]
-        gains, owns = map(self._pulled_back, zip(*(each.gains() for each in children), strict=True))
-        gains, owns = exchange("gains", gains), exchange("owns", owns)
+        slopes = zip(*(each.gains() for each in children), strict=True)
+        gains, owns = map(exchange, ("gains", "owns"), map(self._pulled_back, slopes))
         if self._totals_vary:
             rates = map(Simplex.loss, children, self._priors(points))
             losses = exchange("losses", self._pulled_back(list(rates), points))

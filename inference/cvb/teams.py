@@ -163,7 +163,8 @@ def _shared(sweeper: Sweeper, values: Arrays) -> Arrays:
 
 
 def _shard_swept(shard: Sweeper, loan: tuple[Arrays, Arrays]) -> tuple[Sweeper, Sums]:
-    shard, handed = shard.copy(), {}
+    shard = shard.copy()
+    handed: Sums = {}
 
     def hand_over(kind: str, sums: Arrays) -> Arrays:
         # The next pass would overwrite some of these.
