@@ -20,7 +20,7 @@ from bayes_transfer.inference.priors import with_priors
 _LEAST_PROBABILITY = 1e-14
 # Documents × topics in a block. Each block builds a model, so blocks grow with the input, up to a
 # size at which building costs little.
-_FEWEST_NUMBERS, _MOST_NUMBERS, _BLOCKS = 250_000, 2_000_000, 8
+_FEWEST_NUMBERS, _MOST_NUMBERS, _BLOCKS = 125_000, 2_000_000, 16
 _MOST_DOCUMENTS = 20_000
 
 
