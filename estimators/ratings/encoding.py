@@ -10,9 +10,6 @@ import pandas as pd
 from bayes_transfer.estimators.identifiers import learn_names, positions, require_filled
 from bayes_transfer.estimators.storage import storable
 
-# A domain with this many ratings is standardised by its own mean and sd.
-OWN_SCALE_ROWS = 30
-
 
 class Apart(NamedTuple):
     """The domains whose users, and whose items, are their own though ids are otherwise shared."""
@@ -196,34 +193,6 @@ class Members:
         return id_spaces(domain, self.apart) if self.shared else domain
 
 
-@storable
-@dataclass(frozen=True)
-class RatingScale:
-    """Each domain's mean and sd, since one may count stars and another per cent.
-
-    The last entry is that of all ratings, and serves any new domain.
-    """
-
-    centre: np.ndarray
-    spread: np.ndarray
-
-    @classmethod
-    def learn(cls, rating: np.ndarray, domain: np.ndarray, domains: pd.Index) -> Self:
-        _require_variation(rating, "All the ratings")
-        centre, spread = np.full((2, len(domains) + 1), [[rating.mean()], [rating.std()]])
-        found = pd.Series(rating).groupby(domain).agg(["size", "mean", "std", "min", "max"])
-        for d, (size, mean, sd, *extremes) in found[found["size"] >= OWN_SCALE_ROWS].iterrows():
-            _require_variation(
-                np.array(extremes), f"All the ratings in {domains[[d]].tolist()[0]!r}"
-            )
-            centre[d], spread[d] = mean, sd * np.sqrt(1 - 1 / size)
-        return cls(centre, spread)
-
-    def of(self, domain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The centre and spread of each row."""
-        return self.centre.take(domain, mode="clip"), self.spread.take(domain, mode="clip")
-
-
 def id_spaces(domain: np.ndarray, apart: tuple[int, ...]) -> np.ndarray:
     """0 for the rows whose ids are shared, and for those `apart` 1 more than their domain."""
     return np.isin(domain, apart) * (domain + 1)
@@ -239,14 +208,6 @@ def merge_repeats(pairs: Pairs, rating: np.ndarray) -> tuple[Pairs, np.ndarray]:
     position, distinct = pd.factorize(keys)
     means = np.bincount(position, rating) / np.bincount(position)
     return Pairs(*np.unravel_index(distinct, shape)), means
-
-
-def _require_variation(rating: np.ndarray, what: str) -> None:
-    if rating.min() == rating.max():
-        raise ValueError(
-            f"{what} equal {rating[0]:g}, so they say nothing about taste. A log of clicks or "
-            "purchases is implicit feedback: use bt.TPCF(feedback={its domain: 'implicit'})."
-        )
 
 
 def _choice(kind: str) -> str:

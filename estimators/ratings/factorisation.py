@@ -18,9 +18,10 @@ from bayes_transfer.blocks.mixtures import Outcomes
 from bayes_transfer.estimators.frames import Rows, in_blocks
 from bayes_transfer.estimators.ratings import plot
 from bayes_transfer.estimators.ratings.base import RatingsModel
-from bayes_transfer.estimators.ratings.encoding import Pairs, Ratings, RatingScale, merge_repeats
+from bayes_transfer.estimators.ratings.encoding import Pairs, Ratings, merge_repeats
 from bayes_transfer.estimators.ratings.members import Values, only_members_of, stacked
 from bayes_transfer.estimators.ratings.moments import rating_moments
+from bayes_transfer.estimators.ratings.scale import RatingScale
 from bayes_transfer.estimators.regressor import ROWS_PER_BATCH
 from bayes_transfer.inference import gibbs, nuts
 from bayes_transfer.inference.checks import Between

@@ -14,7 +14,6 @@ from bayes_transfer.estimators.ratings.encoding import (
     Apart,
     Pairs,
     Ratings,
-    RatingScale,
     merge_repeats,
 )
 from bayes_transfer.estimators.ratings.factorisation import FactorisationModel
@@ -28,6 +27,7 @@ from bayes_transfer.estimators.ratings.kinds import (
     kinds_by_domain,
 )
 from bayes_transfer.estimators.ratings.members import Values, per_domain
+from bayes_transfer.estimators.ratings.scale import RatingScale
 from bayes_transfer.estimators.report import TransferReport
 from bayes_transfer.inference.checks import Between, Positive, require_count
 

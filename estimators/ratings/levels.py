@@ -11,8 +11,9 @@ import xarray as xr
 
 from bayes_transfer.estimators.frames import as_numbers, in_blocks
 from bayes_transfer.estimators.ratings.base import RatingsModel
-from bayes_transfer.estimators.ratings.encoding import OWN_SCALE_ROWS, Pairs, Ratings
+from bayes_transfer.estimators.ratings.encoding import Pairs, Ratings
 from bayes_transfer.estimators.ratings.members import Values, stacked
+from bayes_transfer.estimators.ratings.scale import OWN_SCALE_ROWS
 from bayes_transfer.inference import cvb
 from bayes_transfer.inference.checks import require_probability
 from bayes_transfer.inference.settings import CVB, Settings
