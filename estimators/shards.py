@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import batched
 from typing import Any, Self
 
@@ -44,6 +44,8 @@ class Shards:
     parts: Sequence[Any]
     numbers: Sequence[int] = (0,)
     lazy: bool = False
+    # If these parts came from `map`: the parts that it started from, and its calls so far.
+    _chain: list[Any] = field(default_factory=list, init=False, repr=False)
 
     @classmethod
     def of_dask(cls, X: Any, y: Any, domains: Any) -> Self:
@@ -64,9 +66,13 @@ class Shards:
             return replace(self, parts=[function(part, *args) for part in self.parts])
         from dask import delayed
 
-        call, apply = delayed((function, args), traverse=False), delayed(_in_partition)
-        numbered = zip(self.parts, self.numbers, strict=True)
-        return replace(self, parts=[apply(call, part, number) for part, number in numbered])
+        # One task makes all the calls. Dask cannot tell how large our records are, and would
+        # send them between workers as if they were small.
+        sources, *calls = *(self._chain or [self.parts]), delayed((function, args), traverse=False)
+        apply, numbered = delayed(_in_partition), zip(sources, self.numbers, strict=True)
+        mapped = replace(self, parts=[apply(part, number, *calls) for part, number in numbered])
+        mapped._chain.extend([sources, *calls])
+        return mapped
 
     def sum(
         self, function: Callable[..., Any], *args: Any, add: Callable[[Any, Any], Any] = added
@@ -97,7 +103,7 @@ class Shards:
         """The lazy parts that have rows, each in a pair after the position of its first row."""
         from dask import delayed
 
-        kept, starts = np.flatnonzero(sizes), (np.cumsum(sizes) - sizes).tolist()
+        kept, starts = np.flatnonzero(sizes).tolist(), (np.cumsum(sizes) - sizes).tolist()
         parts = [delayed((starts[each], self.parts[each])) for each in kept]
         return replace(self, parts=parts, numbers=[self.numbers[each] for each in kept])
 
@@ -166,10 +172,11 @@ def _require_alike(values: Any, what: str, count: int) -> None:
         )
 
 
-def _in_partition(call: tuple[Callable[..., Any], tuple[Any, ...]], part: Any, number: int) -> Any:
-    function, args = call
+def _in_partition(part: Any, number: int, *calls: tuple[Callable[..., Any], Any]) -> Any:
     try:
-        return function(part, *args)
+        for function, args in calls:
+            part = function(part, *args)
+        return part
     except (ValueError, TypeError) as error:
         error.add_note(f"This is in partition {number}, and rows are counted within it.")
         raise

@@ -109,8 +109,7 @@ class TabularPredictor(LabelSuggester, Updatable):
 
     @cached_property
     def _remembered(self) -> tuple[LRUCache[Any, Arrays], Any]:
-        cache = LRUCache(_REMEMBERED_BYTES, lambda arrays: sum(each.nbytes for each in arrays))
-        return cache, threading.Lock()
+        return LRUCache(_REMEMBERED_BYTES, _n_bytes), threading.Lock()
 
     def _rows_for_report(self, parts: Shards, sizes: np.ndarray) -> RowSample:
         """Gather what the default report cross-validates, given each domain's labelled rows."""
@@ -190,6 +189,10 @@ class TabularPredictor(LabelSuggester, Updatable):
 def rows_at_once(width: int) -> int:
     """How many rows to encode at a time. A block pays for each domain in it, so it is large."""
     return 1 + _CELLS_AT_ONCE // max(width, 8)
+
+
+def _n_bytes(arrays: Arrays) -> int:
+    return sum(each.nbytes for each in arrays)
 
 
 def _smallest(sizes: np.ndarray) -> np.ndarray:

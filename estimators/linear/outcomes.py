@@ -6,14 +6,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from bayes_transfer.blocks.linear.families import (
-    FAMILIES,
-    Binomial,
-    Family,
-    Normal,
-    Poisson,
-    Softmax,
-)
+from bayes_transfer.blocks.linear.families import FAMILIES, Binomial, Family, Normal, Poisson
+from bayes_transfer.blocks.linear.softmax import Softmax
 from bayes_transfer.blocks.mixtures import Outcomes
 from bayes_transfer.estimators.classifier import Classifier
 from bayes_transfer.estimators.frames import Rows, as_numbers, as_table, column

@@ -109,9 +109,9 @@ class LinearModel(LinearWeights):
 
     def _hierarchy_without(self, domain: int) -> Hierarchy:
         summaries, task = self._summaries, self._summaries.members.task
-        rows = summaries.totals.rows * (task == task[domain])
-        if self._accounts is not None:
-            rows[self._target] = 0
+        # The population has not seen the target, if there is one to lend to.
+        seen = np.arange(len(task)) != (None if self._accounts is None else self._target)
+        rows = summaries.totals.rows * seen * (task == task[domain])
         large = (
             np.count_nonzero(rows) * _LARGE_SHARE < 1 or rows[domain] > _LARGE_SHARE * rows.sum()
         )
@@ -120,7 +120,8 @@ class LinearModel(LinearWeights):
         if reweighted := self._hierarchy().without(domain, summaries, self._rng()):
             return reweighted
         no_rows = Sample.empty(len(self._design.names)), np.zeros(0, dtype=np.intp)
-        data = self._as_data(summaries.layout, summaries.totals, *no_rows, summaries.likelier_sites)
+        sites = summaries.likelier_sites.times(seen)
+        data = self._as_data(summaries.layout, summaries.totals, *no_rows, sites)
         data = replace(data, target=domain)
         model, structure = self._model_for(data), self._structure(data)
         if self._diagnostics.engine != "nuts":

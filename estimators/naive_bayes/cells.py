@@ -1,7 +1,7 @@
 """A table of features, or a text, as counts of levels: what naive Bayes works on."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -36,11 +36,12 @@ class Cells:
 
     @classmethod
     def learn(cls, shards: Shards, n_bins: int, text: Hashable) -> Self:
-        if not shards.lazy and sparse.issparse(X := shards.parts[0].X):
-            return cls(Schema(()), (), Vocabulary.learn(X, text)[0])
-        words = (
-            None if text is None else Vocabulary.learn(shards.parts[0].X, text, stop_words=None)[0]
-        )
+        first = replace(shards, parts=shards.parts[:1], numbers=shards.numbers[:1])
+        if first.sum(_is_sparse):
+            return cls(Schema(()), (), Vocabulary.learn_in_shards(shards, text)[0])
+        words = None
+        if text is not None:
+            words = Vocabulary.learn_in_shards(shards, text, stop_words=None)[0]
         tables = shards.map(_without_text, text)
         schema = Schema.learn_in_parts(tables)
         numeric = [each for each in schema.columns if each.kind != "category"]
@@ -82,6 +83,10 @@ class Cells:
         row_starts = np.append(0, np.cumsum(seen.sum(axis=1)))
         parts = (np.ones(row_starts[-1], dtype=np.float32), columns[seen], row_starts)
         return sparse.csr_matrix(parts, shape=(X.shape[0], firsts[-1]))
+
+
+def _is_sparse(rows: Rows) -> bool:
+    return sparse.issparse(rows.X)
 
 
 def _without_text(rows: Rows, text: Hashable) -> Table:

@@ -204,7 +204,7 @@ def test_predictions_are_lazy_and_keep_the_index(name):
 @both
 def test_a_cluster_gives_the_same_fit_and_predictions(name, client):
     X, y = xy(cut(table(name), 20, 20, 200))
-    with dask.config.set(scheduler=client):
+    with dask.config.set(scheduler="distributed"):
         model = make(name).fit(X, y)
         found = model.log_density(X, y).compute()
     assert_same_fit(model, local(name), name)
@@ -225,7 +225,7 @@ def test_a_worker_may_die_midway(name, client, tmp_path):
         return part
 
     frame = table(name)
-    with dask.config.set(scheduler=client):
+    with dask.config.set(scheduler="distributed"):
         model = make(name).fit(*xy(cut(frame, 100, 200).map_partitions(read, meta=frame[:0])))
     assert (tmp_path / "3").read_text() != (tmp_path / "4").read_text()
     bt.HierarchicalRegressor._recent_sources.clear()

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from bayes_transfer.blocks.linear.families import FAMILIES, Softmax
+from bayes_transfer.blocks.linear.families import FAMILIES
+from bayes_transfer.blocks.linear.softmax import Softmax
 
 Y, SIZE = np.array([[0.0], [2], [1], [3]]), np.array([[3.0], [5], [1], [9]])
 SIGMA = np.array(0.6)

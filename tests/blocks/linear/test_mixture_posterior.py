@@ -5,11 +5,12 @@ import pytest
 from scipy import stats
 from scipy.special import logsumexp, softmax
 
-from bayes_transfer.blocks.linear.families import FAMILIES, Softmax
+from bayes_transfer.blocks.linear.families import FAMILIES
 from bayes_transfer.blocks.linear.likelihood import Likelihood
 from bayes_transfer.blocks.linear.matching import Sample
 from bayes_transfer.blocks.linear.mixture_posterior import MixturePosterior, systematic
 from bayes_transfer.blocks.linear.sites import Gaussians, Sites
+from bayes_transfer.blocks.linear.softmax import Softmax
 
 PRIOR = Gaussians(
     mean=np.array([[0.2, 0.8], [0.0, 0.0]]),
