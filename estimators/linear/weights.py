@@ -69,6 +69,11 @@ class LinearWeights(LinearFitting):
             table | {"prob_positive": (draws > 0).mean(axis=0)}, index=to_effects.index
         )
 
+    def _fit_encoded(self, data: LinearData) -> None:
+        super()._fit_encoded(data)
+        # scikit-learn lets no prediction add an attribute.
+        self._remembered, self._thinned_hierarchy  # noqa: B018
+
     def _to_effects(self) -> pd.DataFrame:
         return self._design.to_effects()
 

@@ -36,6 +36,10 @@ class NaiveBayes(Counting):
     def _feature_names(self) -> list[str]:
         return ["(class)", *map(str, self._cells.features)]
 
+    def _fit_encoded(self, data: Counted) -> None:
+        super()._fit_encoded(data)
+        self._remembered  # noqa: B018 - scikit-learn lets no prediction add an attribute.
+
     def _rows_at_once(self) -> int:
         return rows_at_once(100 if self._cells.words else len(self._cells.levels))
 

@@ -203,3 +203,13 @@ def test_it_works_in_a_pipeline_under_grid_search(name):
         pipeline, grid, cv=bt.evaluation.TargetKFold(2, target=4), error_score="raise"
     )
     assert search.fit(X, y).best_score_ > 0.5
+
+
+@every_model
+def test_an_update_forgets_what_earlier_predictions_worked_out(name):
+    (X, y), (new_X, new_y) = table(name), table(name, seed=2)
+    used = copy.copy(fitted(name))
+    answers(used, X)
+    new_X, new_y = (each[new_X["domain"] == 4] for each in (new_X, new_y))
+    expected = answers(copy.copy(fitted(name)).update(new_X, new_y), X)
+    np.testing.assert_array_equal(answers(used.update(new_X, new_y), X), expected)
