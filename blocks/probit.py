@@ -17,7 +17,7 @@ from bayes_transfer.blocks.fused import FusedOp
 from bayes_transfer.blocks.kernels import kernel, store
 
 # No plausible output is this large. Capping them here keeps the odds from overflowing.
-_FARTHEST = 25.0
+FARTHEST = 25.0
 # The usual sd of an output, for features whose variances add up to 1.
 OUTPUT_SD = 4.0
 # An even arrangement of the classes counts as two features' worth of weights.
@@ -95,7 +95,7 @@ def group_logp(weights: Any, intercept: Any, features: Any, label: Any) -> Any:
         chosen, total = label[i] - n_silent, float(n_silent)
         for c in range(width):
             output = outputs[i, c] + intercept[c]
-            size = min(abs(output), _FARTHEST)
+            size = min(abs(output), FARTHEST)
             tail = math.erfc(size / math.sqrt(2)) / 2
             odds[c] = (1 - tail) / tail if output > 0 else tail / (1 - tail)
             slope[c] = math.exp(-size * size / 2) / (math.sqrt(2 * math.pi) * tail * (1 - tail))

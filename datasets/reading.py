@@ -81,7 +81,7 @@ def _rows(text: str, delimiter: str) -> tuple[pa.Array, list[int]]:
     """The cells of each row, and the line that it ends on."""
     # Without `strict`, a quote that is never closed would swallow the rest of the file.
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-    lines = []
+    lines: list[int] = []
 
     # A few rows at a time, since Python's strings take ten times the room of Arrow's.
     def batches() -> Iterator[pa.Array]:

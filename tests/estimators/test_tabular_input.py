@@ -207,7 +207,7 @@ def test_it_works_in_a_pipeline_under_grid_search(name):
 
 @every_model
 def test_an_update_forgets_what_earlier_predictions_worked_out(name):
-    (X, y), (new_X, new_y) = table(name), table(name, seed=2)
+    X, (new_X, new_y) = table(name)[0], table(name, seed=2)
     used = copy.copy(fitted(name))
     answers(used, X)
     new_X, new_y = (each[new_X["domain"] == 4] for each in (new_X, new_y))

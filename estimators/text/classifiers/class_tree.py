@@ -26,7 +26,7 @@ class PlacedCorpus(Corpus):
 
     node: np.ndarray
 
-    def __getitem__(self, rows: np.ndarray) -> Self:
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
         return type(self)(self.counts[rows], self.domain[rows], self.labels[rows], self.node[rows])
 
 
