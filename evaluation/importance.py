@@ -13,7 +13,6 @@ from sklearn.linear_model import LogisticRegression
 from bayes_transfer.blocks.distances import median_gamma
 from bayes_transfer.evaluation.baseline import Baseline
 from bayes_transfer.evaluation.learner import Learner, Sample
-from bayes_transfer.inference.checks import Positive
 
 LANDMARKS = 200
 
@@ -31,7 +30,7 @@ class ImportanceWeighted(Baseline):
     """
 
     method: Literal["classifier", "kmm"] = "classifier"
-    max_weight: Positive = 20.0
+    max_weight: float = 20.0
 
     def _learn(self, sample: Sample) -> Learner:
         rows = sample[sample.in_target | ~np.isnan(sample.y)]

@@ -142,7 +142,8 @@ def _near_stretch(step: float, given: Any) -> tuple[float, float, float]:
         information += (_ONE - share) * (_ONE - share)
     prior = _log_prior_of_stretch(step, given)
     rise = (_log_prior_of_stretch(step + GRID_STEP, given) - prior) / GRID_STEP
-    return total / 2 + prior, slope + (rise if np.isfinite(rise) else 0), 2 * float(information) + 2
+    prior_slope = rise if np.isfinite(rise) else 0.0
+    return total / 2 + prior, float(slope) + prior_slope, 2 * float(information) + 2
 
 
 @helper
