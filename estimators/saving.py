@@ -14,7 +14,7 @@ import numpy as np
 
 from bayes_transfer.estimators.serialising import decode, encode
 
-FORMAT, FORMAT_VERSION = "bayes-transfer", 1
+FORMAT, FORMAT_VERSION = "bayes-transfer", 2
 MAX_UNPACKED_BYTES = 16 * 10**9
 MAX_JSON_BYTES = 10**9
 _INDEX = "model.json"

@@ -1,4 +1,4 @@
-"""Save a small fit of each model that has none yet: `python -m tests.saved.record [MODEL ...]`."""
+"""Save a small fit in today's format, unless one is there: `python -m tests.saved.record MODEL`."""
 
 import sys
 import warnings
@@ -20,7 +20,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", bt.InferenceWarning)
     folder = Path(__file__).parent / f"format-{FORMAT_VERSION}"
     folder.mkdir(exist_ok=True)
-    for name in sys.argv[1:] or bt.catalogue().index:
+    for name in sys.argv[1:]:
         if (folder / f"{name}.bt").exists():
             continue
         kind = getattr(bt, name)
