@@ -63,11 +63,9 @@ class FoldingIn(ReadableTopics):
 
     def _known(self) -> dict[str, np.ndarray]:
         """The values at which the variables that documents share are held, to fold new ones in."""
-        known = dict(self._shared_means)
+        known = {name: _above_zero(mean) for name, mean in self._shared_means.items()}
         for name in self._per_domain:
             known[name] = np.concatenate([known[name], known[name].mean(axis=0, keepdims=True)])
-        if "phi" in known:
-            known["phi"] = _above_zero(known["phi"])
         if len(unused := np.setdiff1d(range(self._tables(known).shape[1]), self._topics)):
             known["phi"] = known["phi"].copy(order="K")
             known["phi"][..., unused, :] = 0
@@ -154,4 +152,6 @@ class FoldingIn(ReadableTopics):
 
 
 def _above_zero(table: np.ndarray) -> np.ndarray:
-    return table if table.min() >= _LEAST_PROBABILITY else table.clip(min=_LEAST_PROBABILITY)
+    """Probabilities may underflow, and then rule a word out. Signed values stay as they are."""
+    underflows = 0 <= table.min(initial=1) < _LEAST_PROBABILITY
+    return table.clip(min=_LEAST_PROBABILITY) if underflows else table

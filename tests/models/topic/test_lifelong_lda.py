@@ -71,3 +71,12 @@ def test_related_sources_help_a_small_target():
         )
         gains.append(guided.score(split.X_test) - alone.score(split.X_test))
     assert np.mean(gains) > 3 * stats.sem(gains)
+
+
+def test_a_word_whose_probability_underflowed_can_still_be_folded_in():
+    split = bt.LifelongLDA.simulate(random_state=0)
+    model = bt.LifelongLDA(**split.arguments, n_topics=4, random_state=0).fit(split.X)
+    psi = model._shared_means["psi"] * (np.arange(len(model.vocabulary_)) % 2)
+    del model._known_in_float32
+    model._shared_means = {"psi": psi}
+    np.testing.assert_allclose(model.transform(split.X_test).sum(axis=1), 1, rtol=1e-6)
