@@ -16,6 +16,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
 from bayes_transfer.inference.draws import as_dataset
+from bayes_transfer.inference.turns import BUILDING
 
 _PROBES = 200
 
@@ -24,6 +25,11 @@ def with_priors(model: pm.Model, priors: Mapping[str, Any] | None) -> pm.Model:
     """The model with the named free variables given other distributions."""
     if not priors:
         return model
+    with BUILDING:
+        return _replaced(model, priors)
+
+
+def _replaced(model: pm.Model, priors: Mapping[str, Any]) -> pm.Model:
     known = [variable.name for variable in model.free_RVs]
     if unknown := [name for name in priors if name not in known]:
         raise ValueError(f"priors names {unknown}, but the model's variables are {known}.")

@@ -10,6 +10,8 @@ import threading
 from collections.abc import Callable
 
 _TURN = threading.RLock()
+# For building a model in a task of Dask's: the thread that waits for that task may hold the turn.
+BUILDING = threading.RLock()
 
 
 def in_turn[**P, T](function: Callable[P, T]) -> Callable[P, T]:

@@ -45,7 +45,7 @@ def rows() -> Iterator[Row]:
     rival = {"`SharedPMF`": baseline(rmse, bt.SharedPMF)}
     yield rmse_row(bt.MultiDomainPMF, horror[:1], "Drama → Horror", rival)
     task = "Drama → Horror, wrong ids"
-    yield rmse_row(bt.MultiDomainPMF, [wrong_ids(horror[0])], task, rival, brief=True)
+    yield rmse_row(bt.MultiDomainPMF, [wrong_ids(horror[0])], task, rival)
     for kind in (bt.RatingPatternModel, bt.PCLF):
         for splits, task in ((horror, "Drama → Horror"), (apart, "Drama → Horror, no overlap")):
             yield level_row(kind, splits, task)
@@ -55,18 +55,15 @@ def rows() -> Iterator[Row]:
     yield recall_row()
 
 
-def rmse_row(
-    kind: Any, splits: list[Split], task: str, others: Any = None, brief: bool = False
-) -> Row:
+def rmse_row(kind: Any, splits: list[Split], task: str, others: Any = None) -> Row:
     baselines = {"target only": baseline(rmse, kind, target_only)}
     if kind is not bt.TPCF:
         baselines["pooled"] = baseline(rmse, kind, pooled)
     biases = baseline(rmse, bt.TPCF if kind is bt.TPCF else bt.SharedPMF, n_factors=0)
     return measure(
-        lambda split: default(kind, split).set_params(inference=BRIEF if brief else "auto"),
+        partial(default, kind),
         splits,
         task=task,
-        variant="200 sweeps" if brief else "",
         metric="RMSE",
         higher_is_better=False,
         score=rmse,

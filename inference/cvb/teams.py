@@ -8,7 +8,6 @@ Every step is a Dask task that leaves its inputs as they were, so Dask can repea
 results were lost with a worker.
 """
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from itertools import accumulate, batched, pairwise, starmap
@@ -23,11 +22,10 @@ from bayes_transfer.inference.cvb.places import Place
 from bayes_transfer.inference.cvb.posterior import parameters
 from bayes_transfer.inference.cvb.sweeps import Sweeper
 from bayes_transfer.inference.structure import Partition
+from bayes_transfer.inference.turns import BUILDING
 
 # How many shards' sums one task adds up.
 _FAN_IN = 4
-# PyTensor's settings are global. The thread that waits inside `fit` holds the lock of `in_turn`.
-_BUILDING = threading.Lock()
 
 type Sums = dict[str, Arrays]
 
@@ -142,7 +140,7 @@ def _spans(sizes: Sequence[int]) -> Iterator[range]:
 
 def _begun(common: tuple[Any, ...], part: Any, own: tuple[Arrays, Place]) -> Sweeper:
     (build, shared, rng, backend), (start, place) = common, own
-    with _BUILDING:
+    with BUILDING:
         sweeper = Sweeper(build(part), {**shared, **start}, deepcopy(rng), None, backend, place)
     if others := sorted((sweeper.factors.keys() - sweeper.simplexes) & {*place.per_row}):
         raise ValueError(f"On shards, each row's {others[0]!r} needs a Dirichlet or Beta prior.")

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytest
 
 import bayes_transfer as bt
@@ -27,3 +28,13 @@ def test_fits_of_one_graph_in_several_threads_keep_to_their_own_data(eager_switc
 
     with ThreadPoolExecutor(4) as threads:
         np.testing.assert_allclose(list(threads.map(fitted_shift, range(20))), range(20), atol=1e-9)
+
+
+def test_predictions_in_several_threads_leave_pytensors_settings_alone(eager_switching):
+    split = bt.TauLDA.simulate(random_state=0)
+    model = bt.TauLDA(**split.arguments, priors={"s": pm.Beta.dist(2, 2)}, random_state=0)
+    expected, mode = model.fit(split.X).transform(split.X_test), pytensor.config.mode
+    with ThreadPoolExecutor(4) as threads:
+        for found in threads.map(model.transform, [split.X_test] * 8):
+            np.testing.assert_array_equal(found, expected)
+    assert pytensor.config.mode is mode
