@@ -139,4 +139,6 @@ class LinearData:
             may_leave=self.members.may_leave & kept,
             own_sd=np.where(kept[:, None], self.members.own_sd, self.layout.own_sd()),
         )
-        return Likelihood(self.family, samples, self.frozen.times(kept)), members
+        # Adding zero turns -0 into 0, or the signs of the target's sums would show in a hash.
+        frozen = self.frozen.times(kept).map(lambda each: each + 0.0)
+        return Likelihood(self.family, samples, frozen), members

@@ -225,6 +225,17 @@ def test_reusing_the_sources_fit_changes_no_draw():
     assert reused.idata_["posterior"].equals(afresh.idata_["posterior"])
 
 
+@pytest.mark.parametrize("kind", [Regressor, Classifier])
+def test_another_sample_of_the_target_reuses_the_sources_fit(kind):
+    split = kind.simulate(1, 0)
+    own = np.flatnonzero(split.X["domain"] == "target")
+    kind._recent_sources.clear()
+    for left_out in (own[:4], own[4:]):
+        X, y = (each.drop(each.index[left_out]) for each in (split.X, split.y))
+        kind(**split.arguments, random_state=0).fit(X, y)
+    assert len(kind._recent_sources) == 1
+
+
 def test_sparse_input_gives_the_dense_answer():
     split = Regressor.simulate(1, 0)
     X, domains = split.X.drop(columns="domain").clip(lower=0).to_numpy(), split.X["domain"]
