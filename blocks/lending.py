@@ -1,7 +1,6 @@
 """The ways in which sources may lend their counts to a target's naive Bayes tables."""
 
 import copy
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -10,6 +9,7 @@ from numpy.polynomial.chebyshev import chebpts1, chebvander
 from scipy.special import logsumexp
 
 from bayes_transfer.blocks.class_tables import ClassTables
+from bayes_transfer.blocks.fast_doubles import log_rising
 from bayes_transfer.blocks.kernels import inlined, kernel
 
 # Three states follow no lender. The lenders are all sources pooled ("typical"), then each source.
@@ -38,9 +38,8 @@ class Terms(NamedTuple):
 
     def log_evidence(self, kappa: np.ndarray) -> np.ndarray:
         """Draws × features × states."""
-        return _evidence_by_feature(
-            *(np.array(each, order="C") for each in (kappa.astype(float), *self))
-        )
+        by_term = (np.array(each.T, order="C") for each in self)
+        return _evidence_by_feature(np.array(kappa, float, order="C"), *by_term)
 
 
 def concentration(kappa: Any, base: Any, lent: Any, lent_total: Any) -> Any:
@@ -51,20 +50,20 @@ def concentration(kappa: Any, base: Any, lent: Any, lent_total: Any) -> Any:
 _concentration = inlined(concentration)
 
 
-@kernel
+@kernel(fastmath={"contract"})
 def _evidence_by_feature(
     kappa: np.ndarray, count: np.ndarray, feature: np.ndarray, base: np.ndarray, lent: np.ndarray,
     total: np.ndarray,
 ) -> np.ndarray:  # fmt: skip
-    """Draws × features × states of the log evidence, from draws × features and the `Terms`."""
-    found = np.zeros((len(kappa), kappa.shape[1], len(lent)))
+    """Draws × features × states of the log evidence, from draws × features and transposed terms."""
+    found = np.zeros((len(kappa), kappa.shape[1], lent.shape[1]))
     for i in range(len(kappa)):
-        for state in range(len(lent)):
-            for k in range(len(count)):
-                a = _concentration(kappa[i, feature[k]], base[k], lent[state, k], total[state, k])
-                n = abs(count[k])
-                rising = math.log(a) if n == 1 else math.lgamma(a + n) - math.lgamma(a)
-                found[i, feature[k], state] += rising if count[k] > 0 else -rising
+        for k in range(len(count)):
+            sums, own, least = found[i, feature[k]], kappa[i, feature[k]], base[k]
+            sign, n = np.sign(count[k]), abs(count[k])
+            for state in range(len(sums)):
+                a = _concentration(own, least, lent[k, state], total[k, state])
+                sums[state] += sign * log_rising(a, n)
     return found
 
 

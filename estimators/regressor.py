@@ -40,8 +40,7 @@ class Regressor(RegressorMixin, TransferEstimator):
         rows = self._new_rows(X, None, domains)
         found = np.empty((len(rows), 2))
         for batch, outcomes in self._batches(rows):
-            for side, level in enumerate([(1 - prob) / 2, (1 + prob) / 2]):
-                found[batch, side] = mixtures.quantile(outcomes, level)
+            found[batch] = mixtures.quantiles(outcomes, [(1 - prob) / 2, (1 + prob) / 2])
         return found
 
     def predict_draws(self, X: Any, *, domains: Any = None) -> np.ndarray:

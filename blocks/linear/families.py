@@ -11,6 +11,8 @@ import numpy as np
 from scipy import stats
 from scipy.special import betaln, expit, gammaln, logit, xlogy
 
+from bayes_transfer.blocks.fast_doubles import exp
+from bayes_transfer.blocks.kernels import kernel
 from bayes_transfer.blocks.spread import Spread
 
 type Array = np.ndarray
@@ -188,20 +190,29 @@ class Binomial(Family):
         return y * log_odds - size * softplus + ways
 
     def derivatives(self, y: Array, size: Array, eta: Array, sigma: Array) -> tuple[Array, Array]:
-        chance = 1 / (1 + self._odds_against(eta))
+        chance = 1 / (1 + np.exp(np.minimum(-self.centre - eta, 700)))
         return y - size * chance, (size * np.maximum(chance * (1 - chance), 1e-9))[..., None]
 
     def distribution(self, size: Array, eta: Array, sigma: Array) -> Distribution:
         return stats.binom, {"n": size.astype(np.int64), "p": expit(self.centre + eta)}
 
     def mean_chances(self, eta: Array) -> Array:
-        odds = self._odds_against(eta[..., 0])
-        chance = 1 / (1 + odds)
-        # Not 1 - chance, which would lose a small probability to rounding.
-        return np.column_stack([np.einsum("dn,dn->n", odds, chance), chance.sum(axis=0)]) / len(eta)
+        return _mean_chances(np.ascontiguousarray(eta[..., 0].T), float(self.centre))
 
-    def _odds_against(self, eta: Array) -> Array:
-        return np.exp(np.minimum(-self.centre - eta, 700))
+
+@kernel(fastmath={"reassoc", "contract"})
+def _mean_chances(eta: Array, centre: float) -> Array:
+    """Rows × (failure, success), from rows × draws."""
+    found = np.empty((len(eta), 2))
+    for i in range(len(eta)):
+        failure = success = 0.0
+        for j in range(eta.shape[1]):
+            against = exp(min(-centre - eta[i, j], 700.0))
+            chance = 1 / (1 + against)
+            # Not 1 - chance, which would lose a small probability to rounding.
+            failure, success = failure + against * chance, success + chance
+        found[i, 0], found[i, 1] = failure / eta.shape[1], success / eta.shape[1]
+    return found
 
 
 FAMILIES: dict[str, type[Family]] = {

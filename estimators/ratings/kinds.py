@@ -1,6 +1,6 @@
 """The kinds of feedback that a domain can give: their values, and their distributions."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -64,9 +64,9 @@ class NormalOrBernoulli:
         ones = random_state.random(size) < expit(loc / scale)
         return np.where(binary, ones, random_state.normal(loc, scale, size))
 
-    def quantile(self, level: float, loc: Any, scale: Any, binary: Any) -> np.ndarray:
-        """Of the mixture over draws, for each row."""
-        found = (1 - expit(loc / scale).mean(axis=0) < level).astype(float)
+    def quantiles(self, levels: Sequence[float], loc: Any, scale: Any, binary: Any) -> np.ndarray:
+        """Of the mixture over draws, as rows × levels."""
+        found = np.less.outer(1 - expit(loc / scale).mean(axis=0), levels).astype(float)
         normal = stats.norm, {"loc": loc[:, ~binary], "scale": scale[:, ~binary]}
-        found[~binary] = mixtures.quantile(normal, level)
+        found[~binary] = mixtures.quantiles(normal, levels)
         return found

@@ -1,0 +1,66 @@
+"""A quantile of an equal mixture of any SciPy family, one for each row, by search on its cdf."""
+
+from typing import Any
+
+import numpy as np
+from scipy import stats
+from scipy.optimize.elementwise import find_root
+
+_DRAWS_FOR_START, _NEWTON_STEPS, _TOLERANCE = 16, 5, 1e-6
+
+
+class Mixtures:
+    """`parameters` are the family's by name, each as draws × rows."""
+
+    def __init__(self, family: Any, parameters: dict[str, np.ndarray]) -> None:
+        self.family, self.parameters = family, parameters
+        self.discrete = isinstance(family, stats.rv_discrete)
+        self.n_draws = len(next(iter(parameters.values())))
+
+    def by_draw(self, method: str, point: Any, rows: np.ndarray, step: int = 1) -> np.ndarray:
+        """Every `step`-th draw × these rows, of one of the family's methods."""
+        chosen = {name: value[::step, rows] for name, value in self.parameters.items()}
+        return getattr(self.family, method)(point, **chosen)
+
+    def quantile(self, level: float, rows: np.ndarray) -> np.ndarray:
+        found = self._by_newton(level, rows)
+        if (missed := np.isnan(found)).any():
+            found[missed] = self._in_bracket(level, rows[missed])
+        return found
+
+    def _excess(self, point: np.ndarray, rows: np.ndarray, level: float) -> np.ndarray:
+        return self.by_draw("cdf", point, rows).mean(axis=0) - level
+
+    @np.errstate(all="ignore")
+    def _by_newton(self, level: float, rows: np.ndarray) -> np.ndarray:
+        """NaN where a few steps do not arrive, as between groups of draws that lie far apart."""
+        few = self.by_draw("ppf", level, rows, 1 + self.n_draws // _DRAWS_FOR_START)
+        point, found = np.quantile(few, level, axis=0), np.full(len(rows), np.nan)
+        left = np.flatnonzero(np.isfinite(point))
+        for _ in range(_NEWTON_STEPS):
+            if not len(left):
+                break
+            at = np.round(point[left]) if self.discrete else point[left]
+            excess = self._excess(at, rows[left], level)
+            slope = self.by_draw("pmf" if self.discrete else "pdf", at, rows[left]).mean(axis=0)
+            arrived = (
+                (excess >= 0) & (excess < slope) if self.discrete else abs(excess) < _TOLERANCE
+            )
+            found[left[arrived]] = at[arrived]
+            point[left] = at - (np.floor(excess / slope) if self.discrete else excess / slope)
+            left = left[~arrived & np.isfinite(point[left])]
+        return found
+
+    def _in_bracket(self, level: float, rows: np.ndarray) -> np.ndarray:
+        """The quantile lies between the components' least and greatest."""
+        each = self.by_draw("ppf", level, rows)
+        low, high = each.min(axis=0), each.max(axis=0)
+        if not self.discrete:
+            tolerances = {"fatol": _TOLERANCE}
+            found = find_root(self._excess, (low, high), args=(rows, level), tolerances=tolerances)
+            return np.where(found.success, found.x, low)
+        while len(left := np.flatnonzero(low < high)):
+            middle = np.floor((low[left] + high[left]) / 2)
+            reached = self._excess(middle, rows[left], level) >= 0
+            high[left[reached]], low[left[~reached]] = middle[reached], middle[~reached] + 1
+        return high
