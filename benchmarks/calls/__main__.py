@@ -5,6 +5,7 @@
 Each model runs in a process of its own, on one core, with its code compiled beforehand. The data
 come from its simulator, and each answer is asked for as many rows as were fitted. Every row goes to
 build/calls.csv; the calls that cost more than their fit, or outgrow their input, are listed last.
+A MODEL may also be one of those in variants.py, such as HierarchicalRegressor:family=poisson.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import pandas as pd
 import bayes_transfer as bt
 from benchmarks.calls import command_line
 from benchmarks.calls.timing import measure
+from benchmarks.calls.variants import VARIANTS
 from benchmarks.speed.harness import isolated
 
 # Below this many seconds a call is instant to its user, and its ratios are mostly noise.
@@ -41,7 +43,8 @@ def ranked(table: pd.DataFrame) -> pd.DataFrame:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=[*bt.catalogue().index, command_line.NAME])
+    everything = [*bt.catalogue().index, *VARIANTS, command_line.NAME]
+    parser.add_argument("models", nargs="*", default=everything)
     parser.add_argument("--scales", type=int, nargs="+", default=[1, 10])
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--default-engine", action="store_true", help="skip the other engines")

@@ -23,13 +23,14 @@ _WIDTHS = {"n_tokens": 60, "n_words": 1200, "n_items": 100, "n_features": 12}
 _SENTENCE_LENGTH = 15
 
 
-def simulated(kind: Any, scale: int, seed: int) -> TransferSplit:
+def simulated(kind: Any, scale: int, seed: int, **options: Any) -> TransferSplit:
     """`scale` times the usual rows, with as many test rows as training rows."""
     sizes = {name: scale * usual for name, usual in _ROWS.items()} | _WIDTHS
     if kind.data_kind == "sequences":
         sizes["n_tokens"] = _SENTENCE_LENGTH
     accepted = _arguments(kind)
-    split = kind.simulate(random_state=seed, **{k: v for k, v in sizes.items() if k in accepted})
+    options |= {name: size for name, size in sizes.items() if name in accepted}
+    split = kind.simulate(random_state=seed, **options)
     rows = np.random.default_rng(seed).integers(len(split.X_test), size=len(split.X))
     X_test, y_test = (
         None if each is None else each.iloc[rows].reset_index(drop=True)

@@ -13,6 +13,7 @@ import matplotlib.pyplot as plt
 import bayes_transfer as bt
 from bayes_transfer.datasets import TransferSplit
 from benchmarks.calls.inputs import simulated
+from benchmarks.calls.variants import VARIANTS, Variant
 from benchmarks.speed.harness import peak_megabytes, reset_peak
 
 # Engines other than the default get a fixed amount of work, which shows how a step's cost grows.
@@ -30,11 +31,13 @@ type Calls = Iterator[tuple[str, Callable[[], Any]]]
 def measure(name: str, scales: list[int], seed: int, engines: bool) -> list[dict[str, Any]]:
     """A row for each call at each scale, after one untimed round that compiles."""
     warnings.simplefilter("ignore")
-    kind, rows = getattr(bt, name), []
-    for _, call in _calls(kind, kind.simulate(random_state=seed), engines):
+    variant = VARIANTS.get(name, Variant(name))
+    kind, rows = getattr(bt, variant.model), []
+    small = variant.applied(kind.simulate(random_state=seed, **variant.simulating))
+    for _, call in _calls(kind, small, engines):
         call()
     for scale in scales:
-        split = simulated(kind, scale, seed)
+        split = variant.applied(simulated(kind, scale, seed, **variant.simulating))
         about = {"model": name, "scale": scale, "rows": len(split.X)}
         rows += [
             about | {"call": label} | cost(call) for label, call in _calls(kind, split, engines)
