@@ -7,6 +7,8 @@ from scipy import stats
 from scipy.optimize.elementwise import find_root
 
 _DRAWS_FOR_START, _NEWTON_STEPS, _TOLERANCE = 16, 5, 1e-6
+# Float64 cannot tell apart counts that are closer than this share of themselves.
+_RESOLUTION = 1e-15
 
 
 class Mixtures:
@@ -52,15 +54,22 @@ class Mixtures:
         return found
 
     def _in_bracket(self, level: float, rows: np.ndarray) -> np.ndarray:
-        """The quantile lies between the components' least and greatest."""
-        each = self.by_draw("ppf", level, rows)
-        low, high = each.min(axis=0), each.max(axis=0)
+        low, high = self._bracket(level, rows)
         if not self.discrete:
             tolerances = {"fatol": _TOLERANCE}
             found = find_root(self._excess, (low, high), args=(rows, level), tolerances=tolerances)
             return np.where(found.success, found.x, low)
-        while len(left := np.flatnonzero(low < high)):
+        while len(left := np.flatnonzero(high - low > _RESOLUTION * high)):
             middle = np.floor((low[left] + high[left]) / 2)
             reached = self._excess(middle, rows[left], level) >= 0
             high[left[reached]], low[left[~reached]] = middle[reached], middle[~reached] + 1
         return high
+
+    def _bracket(self, level: float, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The quantile lies between the components' least and greatest."""
+        low = high = self.by_draw("ppf", level, rows)
+        if self.discrete and (lost := np.isnan(low)).any():
+            # SciPy finds none for a Poisson whose mean is 1e11. Markov's inequality bounds it.
+            mean = self.family.mean(**{name: at[:, rows] for name, at in self.parameters.items()})
+            low, high = np.where(lost, 0, low), np.where(lost, np.ceil(mean / (1 - level)), high)
+        return low.min(axis=0), high.max(axis=0)

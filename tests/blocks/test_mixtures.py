@@ -71,6 +71,17 @@ def test_counts_of_any_size_and_spread_have_exact_quantiles(log_mean, log_spread
         assert_quantiles(outcomes, [0.025, 0.975])
 
 
+def test_a_few_draws_of_enormous_counts_leave_the_quantiles_exact():
+    mu = np.exp(np.linspace(-5, 34, 201))[:, None]
+    assert_quantiles((stats.poisson, {"mu": mu}), [0.025, 0.5])
+
+
+def test_counts_beyond_the_precision_of_floats_have_quantiles():
+    family, parameters = negative_binomial(1e15 * np.exp(CENTRES[:, :2] / 10), 0.05)
+    found = mixtures.quantiles((family, parameters), [0.999])[:, 0]
+    np.testing.assert_allclose(family.cdf(found, **parameters).mean(axis=0), 0.999)
+
+
 @every_case
 def test_moments_and_densities_are_scipys(outcomes):
     (family, parameters), y = outcomes, np.array([1, 2, np.nan])
