@@ -12,8 +12,6 @@ from bayes_transfer.blocks.kernels import kernel
 
 # Under 1e-13 of a count's probability lies this many sds below its mean.
 _SDS_BELOW = 8
-# Beyond so many steps, a search with SciPy's cdf is quicker.
-_MOST_STEPS = 10_000
 _LEAST_CHANCE = 1e-290
 
 
@@ -23,6 +21,7 @@ def quantiles(
     mean: np.ndarray,
     variance: np.ndarray,
     log_chance: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    most_steps: int,
 ) -> np.ndarray:
     """Rows × rising levels, from draws × rows; NaN where the counts are too far apart to add up.
 
@@ -35,25 +34,25 @@ def quantiles(
     ratio = mean / variance
     u, v = mean * ratio, 1 - ratio
     log_first = np.where(v == 0, -u, u / v * np.log1p(-v))
-    rows = np.flatnonzero((start > 0) & (reach < _MOST_STEPS))
+    rows = np.flatnonzero((start > 0) & (reach < most_steps))
     if len(rows):
         log_first[:, rows] = log_chance(start[rows], rows)
     first = np.exp(log_first)
-    summable = (reach < _MOST_STEPS) & (first.min(axis=0) > _LEAST_CHANCE)
+    summable = (reach < most_steps) & (first.min(axis=0) > _LEAST_CHANCE)
     by_row = (np.ascontiguousarray(each.T) for each in (first, u, v))
-    return _summed(*by_row, start, summable, np.array(levels, float))
+    return _summed(*by_row, start, summable, np.array(levels, float), 3 * most_steps)
 
 
 @kernel(fastmath={"reassoc", "contract"})
 def _summed(
     chance: np.ndarray, u: np.ndarray, v: np.ndarray, start: np.ndarray, summable: np.ndarray,
-    levels: np.ndarray,
+    levels: np.ndarray, n_steps: int,
 ) -> np.ndarray:  # fmt: skip
     """`chance` is rows × draws of P(start), and is used up."""
     found, n = np.full((len(start), len(levels)), np.nan), chance.shape[1]
     for i in np.flatnonzero(summable):
         own, below, reached = chance[i], 0.0, 0
-        for step in range(2 * _MOST_STEPS):
+        for step in range(n_steps):
             count = start[i] + step
             share = 1 / (count + 1)
             for j in range(n):

@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import stats
 from scipy.optimize.elementwise import find_root
+from scipy.special import ndtri
 
-_DRAWS_FOR_START, _NEWTON_STEPS, _TOLERANCE = 16, 5, 1e-6
+from bayes_transfer.blocks import negative_binomial
+
+_DRAWS_FOR_START, _NEWTON_STEPS, _TOLERANCE = 4, 8, 1e-6
 # Float64 cannot tell apart counts that are closer than this share of themselves.
 _RESOLUTION = 1e-15
 
@@ -21,8 +24,7 @@ class Mixtures:
 
     def by_draw(self, method: str, point: Any, rows: np.ndarray, step: int = 1) -> np.ndarray:
         """Every `step`-th draw × these rows, of one of the family's methods."""
-        chosen = {name: value[::step, rows] for name, value in self.parameters.items()}
-        return getattr(self.family, method)(point, **chosen)
+        return getattr(self.family, method)(point, **self._chosen(rows, step))
 
     def quantile(self, level: float, rows: np.ndarray) -> np.ndarray:
         found = self._by_newton(level, rows)
@@ -30,8 +32,20 @@ class Mixtures:
             found[missed] = self._in_bracket(level, rows[missed])
         return found
 
+    def _chosen(self, rows: np.ndarray, step: int = 1) -> dict[str, np.ndarray]:
+        return {name: value[::step, rows] for name, value in self.parameters.items()}
+
     def _excess(self, point: np.ndarray, rows: np.ndarray, level: float) -> np.ndarray:
         return self.by_draw("cdf", point, rows).mean(axis=0) - level
+
+    def _cdf_and_slope(self, point: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        found = np.full((2, len(rows)), np.nan)
+        if self.family is stats.nbinom:
+            found = negative_binomial.cdf_and_pmf(point, **self._chosen(rows))
+        if (left := np.isnan(found[0])).any():
+            for each, method in zip(found, ("cdf", "pmf" if self.discrete else "pdf"), strict=True):
+                each[left] = self.by_draw(method, point[left], rows[left]).mean(axis=0)
+        return found
 
     @np.errstate(all="ignore")
     def _by_newton(self, level: float, rows: np.ndarray) -> np.ndarray:
@@ -43,13 +57,18 @@ class Mixtures:
             if not len(left):
                 break
             at = np.round(point[left]) if self.discrete else point[left]
-            excess = self._excess(at, rows[left], level)
-            slope = self.by_draw("pmf" if self.discrete else "pdf", at, rows[left]).mean(axis=0)
+            below, slope = self._cdf_and_slope(at, rows[left])
+            excess = below - level
             arrived = (
                 (excess >= 0) & (excess < slope) if self.discrete else abs(excess) < _TOLERANCE
             )
             found[left[arrived]] = at[arrived]
-            point[left] = at - (np.floor(excess / slope) if self.discrete else excess / slope)
+            # On the probit scale a cdf is nearly straight, even in its tails.
+            z = ndtri(below)
+            step = (z - ndtri(level)) * np.exp(-z * z / 2) / (np.sqrt(2 * np.pi) * slope)
+            if self.discrete:
+                step = np.floor(step) + ((step >= 0) & (step < 1))
+            point[left] = at - step
             left = left[~arrived & np.isfinite(point[left])]
         return found
 
@@ -70,6 +89,6 @@ class Mixtures:
         low = high = self.by_draw("ppf", level, rows)
         if self.discrete and (lost := np.isnan(low)).any():
             # SciPy finds none for a Poisson whose mean is 1e11. Markov's inequality bounds it.
-            mean = self.family.mean(**{name: at[:, rows] for name, at in self.parameters.items()})
+            mean = self.family.mean(**self._chosen(rows))
             low, high = np.where(lost, 0, low), np.where(lost, np.ceil(mean / (1 - level)), high)
         return low.min(axis=0), high.max(axis=0)

@@ -13,7 +13,8 @@ from bayes_transfer.blocks.mixture_search import Mixtures
 # A SciPy family, and its parameters by name, each broadcasting to draws × rows.
 type Outcomes = tuple[Any, dict[str, np.ndarray]]
 
-_COUNTS = (stats.poisson, stats.nbinom, stats.binom)
+# Where a row's counts range further than this, a search is quicker than adding up their chances.
+_MOST_STEPS = {stats.poisson: 10_000, stats.binom: 10_000, stats.nbinom: 1000}
 # SciPy takes several times longer over checking its arguments than over these.
 _MEANS: dict[Any, Callable[..., np.ndarray]] = {
     stats.norm: lambda loc, scale: loc,
@@ -72,9 +73,10 @@ def quantiles(outcomes: Outcomes, levels: Sequence[float]) -> np.ndarray:
         return family.quantiles(levels, **parameters)
     full = {name: np.broadcast_to(value, shape) for name, value in parameters.items()}
     general, found = Mixtures(family, full), np.full((shape[1], len(levels)), np.nan)
-    if family in _COUNTS:
+    if family in _MOST_STEPS:
         mean, variance = _MEANS[family](**full), _VARIANCES[family](**full)
-        found = count_mixtures.quantiles(levels, mean, variance, partial(general.by_draw, "logpmf"))
+        log_chance = partial(general.by_draw, "logpmf")
+        found = count_mixtures.quantiles(levels, mean, variance, log_chance, _MOST_STEPS[family])
     for column, level in zip(found.T, levels, strict=True):
         if len(rows := np.flatnonzero(np.isnan(column))):
             column[rows] = general.quantile(level, rows)

@@ -50,7 +50,8 @@ VARIANTS = {
     **_each("HierarchicalRegressor", "family", "student_t"),
     "HierarchicalRegressor:family=poisson": _counts("poisson", 10),
     "HierarchicalRegressor:family=negative_binomial": _counts("negative_binomial", 10),
-    "HierarchicalRegressor:thousands": _counts("negative_binomial", 5000),
+    "HierarchicalRegressor:poisson_thousands": _counts("poisson", 5000),
+    "HierarchicalRegressor:negative_binomial_thousands": _counts("negative_binomial", 5000),
     "HierarchicalRegressor:family=binomial": Variant(
         "HierarchicalRegressor",
         {"family": "binomial", "trials": "trials"},

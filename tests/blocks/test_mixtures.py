@@ -46,8 +46,10 @@ def assert_quantiles(outcomes, levels):
         below = family.cdf(point, **parameters).mean(axis=0)
         if isinstance(family, stats.rv_discrete):
             assert (point == np.round(point)).all()
-            assert (family.cdf(point - 1, **parameters).mean(axis=0) < level).all()
-            assert (below >= level).all()
+            # Logs as large as count × log(count) cancel in a probability.
+            rounding = 1e-15 * point * np.log1p(point)
+            assert (family.cdf(point - 1, **parameters).mean(axis=0) < level + rounding).all()
+            assert (below >= level - rounding).all()
         else:
             np.testing.assert_allclose(below, level, atol=1e-5)
 
