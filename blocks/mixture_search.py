@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.optimize.elementwise import find_root
 from scipy.special import ndtri
 
-from bayes_transfer.blocks import negative_binomial
+from bayes_transfer.blocks import bell_mixtures, negative_binomial
 
 _DRAWS_FOR_START, _NEWTON_STEPS, _TOLERANCE = 4, 8, 1e-6
 # Float64 cannot tell apart counts that are closer than this share of themselves.
@@ -50,8 +50,7 @@ class Mixtures:
     @np.errstate(all="ignore")
     def _by_newton(self, level: float, rows: np.ndarray) -> np.ndarray:
         """NaN where a few steps do not arrive, as between groups of draws that lie far apart."""
-        few = self.by_draw("ppf", level, rows, 1 + self.n_draws // _DRAWS_FOR_START)
-        point, found = np.quantile(few, level, axis=0), np.full(len(rows), np.nan)
+        point, found = self._start(level, rows), np.full(len(rows), np.nan)
         left = np.flatnonzero(np.isfinite(point))
         for _ in range(_NEWTON_STEPS):
             if not len(left):
@@ -72,6 +71,15 @@ class Mixtures:
             left = left[~arrived & np.isfinite(point[left])]
         return found
 
+    def _start(self, level: float, rows: np.ndarray) -> np.ndarray:
+        if self.family is stats.poisson:
+            # The root of a large count is so nearly normal that this is often the answer.
+            roots = np.sqrt(self._chosen(rows)["mu"])
+            root = bell_mixtures.quantiles([level], roots, np.array(0.5), heavy=False)[:, 0]
+            return np.ceil(root.clip(min=0) ** 2 - 0.75)
+        few = self.by_draw("ppf", level, rows, 1 + self.n_draws // _DRAWS_FOR_START)
+        return np.quantile(few, level, axis=0)
+
     def _in_bracket(self, level: float, rows: np.ndarray) -> np.ndarray:
         low, high = self._bracket(level, rows)
         if not self.discrete:
@@ -86,9 +94,11 @@ class Mixtures:
 
     def _bracket(self, level: float, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The quantile lies between the components' least and greatest."""
-        low = high = self.by_draw("ppf", level, rows)
-        if self.discrete and (lost := np.isnan(low)).any():
-            # SciPy finds none for a Poisson whose mean is 1e11. Markov's inequality bounds it.
-            mean = self.family.mean(**self._chosen(rows))
-            low, high = np.where(lost, 0, low), np.where(lost, np.ceil(mean / (1 - level)), high)
+        if self.discrete:
+            # By Cantelli's inequality: SciPy's quantiles of large counts are slow, and may be NaN.
+            mean, variance = self.family.stats(**self._chosen(rows))
+            sd, odds = np.sqrt(variance), np.sqrt(level / (1 - level))
+            low, high = np.floor(mean - sd / odds).clip(min=0), np.ceil(mean + sd * odds)
+        else:
+            low = high = self.by_draw("ppf", level, rows)
         return low.min(axis=0), high.max(axis=0)

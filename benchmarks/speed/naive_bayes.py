@@ -37,7 +37,7 @@ def load(seed: int) -> bt.TransferSplit:
 
 
 def least_ess(tree: object) -> float:
-    return float(az.ess(tree, var_names=["mu", "kappa"]).to_dataset().min().to_array().min())
+    return float(az.ess(tree, var_names=["mu", "kappa"]).to_dataset().min().to_dataarray().min())
 
 
 def ours(coupling: str, seed: int) -> tuple[float, float]:
