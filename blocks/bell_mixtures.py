@@ -37,6 +37,7 @@ def quantiles(
 def _by_row(loc: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Rows × draws of the means, and of the scales' inverses, whose one row may serve for all."""
     shape = np.broadcast_shapes(np.shape(loc), np.shape(scale))
+    # A broadcast view is read-only, so it would be copied.
     means = loc if np.shape(loc) == shape else np.broadcast_to(loc, shape)
     inverses = np.ones((shape[0], 1)) / scale
     return np.require(means.T, float, ["C", "W"]), np.ascontiguousarray(inverses.T)
@@ -81,6 +82,7 @@ def _quantiles(
     found, n = np.empty((len(loc), len(levels))), loc.shape[1]
     for i in range(len(loc)):
         means, inverses = loc[i], inverse[min(i, len(inverse) - 1)]
+        # Scales that serve for all rows are summed only once.
         if i < len(inverse):
             noise = 0.0
             for j in range(n):

@@ -40,14 +40,13 @@ CASES = {
 every_case = pytest.mark.parametrize("outcomes", CASES.values(), ids=CASES)
 
 
-def assert_quantiles(outcomes, levels):
+def assert_quantiles(outcomes, levels, precision=0):
     (family, parameters), found = outcomes, mixtures.quantiles(outcomes, levels)
     for level, point in zip(levels, found.T, strict=True):
         below = family.cdf(point, **parameters).mean(axis=0)
         if isinstance(family, stats.rv_discrete):
             assert (point == np.round(point)).all()
-            # Logs as large as count × log(count) cancel in a probability.
-            rounding = 1e-15 * point * np.log1p(point)
+            rounding = precision * point * np.log1p(point)
             assert (family.cdf(point - 1, **parameters).mean(axis=0) < level + rounding).all()
             assert (below >= level - rounding).all()
         else:
@@ -56,8 +55,7 @@ def assert_quantiles(outcomes, levels):
 
 @every_case
 def test_a_quantile_has_its_share_of_the_mixture_below_it(outcomes):
-    # A level that is a whole number of draws would fall on the flat between two far groups.
-    assert_quantiles(outcomes, [0.001, 0.051, 0.501, 0.991])
+    assert_quantiles(outcomes, [0.001, 0.05, 0.051, 0.5, 0.501, 0.99, 0.991])
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
@@ -70,7 +68,8 @@ def test_counts_of_any_size_and_spread_have_exact_quantiles(log_mean, log_spread
         negative_binomial(mean, np.exp(log_shape)),
         (stats.binom, {"n": int(np.exp(log_shape)), "p": expit(log_mean - 3 + eta)}),
     ):
-        assert_quantiles(outcomes, [0.025, 0.975])
+        # Logs as large as count × log(count) cancel in a probability.
+        assert_quantiles(outcomes, [0.025, 0.975], precision=1e-15)
 
 
 def test_a_few_draws_of_enormous_counts_leave_the_quantiles_exact():
@@ -85,13 +84,15 @@ def test_counts_beyond_the_precision_of_floats_have_quantiles():
 
 
 @every_case
-def test_moments_and_densities_are_scipys(outcomes):
-    (family, parameters), y = outcomes, np.array([1, 2, np.nan])
+@pytest.mark.parametrize("first", [0, 1])
+def test_moments_and_densities_are_scipys(outcomes, first):
+    (family, parameters), y = outcomes, np.array([first, 2, np.nan])
     frozen = family(**parameters)
     mean, variance = frozen.mean().mean(0), frozen.var().mean(0) + frozen.mean().var(0)
     np.testing.assert_allclose(mixtures.moments(outcomes, True).T, [mean, np.sqrt(variance)])
     by_draw = frozen.logpmf(y) if isinstance(family, stats.rv_discrete) else frozen.logpdf(y)
-    np.testing.assert_allclose(mixtures.log_density(outcomes, y), logsumexp(by_draw, 0, 1 / 200))
+    expected = logsumexp(by_draw, 0) - np.log(200)
+    np.testing.assert_allclose(mixtures.log_density(outcomes, y), expected)
 
 
 @pytest.mark.parametrize("name", ["normal", "normal, a scale a row", "t"])
